@@ -1,0 +1,1 @@
+"""Passive recognition of radar and other pulsed emitters."""

@@ -1,0 +1,1 @@
+"""Signal processing: detection, deinterleaving, train features and time-frequency images."""

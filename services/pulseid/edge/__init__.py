@@ -1,0 +1,1 @@
+"""The edge daemon: names what receivers send, and spools the results."""

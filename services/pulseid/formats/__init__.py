@@ -1,0 +1,1 @@
+"""Readers and writers of pulse lists, feature tables and recordings."""

@@ -1,0 +1,1 @@
+"""Keras networks, their training and their quantisation. Only this package imports TensorFlow."""

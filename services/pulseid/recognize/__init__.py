@@ -1,0 +1,1 @@
+"""From pulses and samples to verdicts: the pipeline, enrolment, evaluation and the gate."""

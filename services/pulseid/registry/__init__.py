@@ -1,0 +1,1 @@
+"""The model registry: immutable versions and the `live` alias."""

@@ -1,0 +1,1 @@
+"""The trainer: stores results and labels, retrains, gates and publishes."""

@@ -1,0 +1,1 @@
+"""How the services talk: gRPC stubs, conversions, credentials and clients."""
