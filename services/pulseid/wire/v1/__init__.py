@@ -1,0 +1,1 @@
+"""Stubs that proto/generate.py writes from proto/pulseid/wire/v1."""
