@@ -3,6 +3,18 @@
 import os
 import sys
 from importlib import import_module
+from typing import Annotated
+
+import typer
+
+from pulseid.core.errors import InputError, PulseidError
+
+# The extra that installs each optional library.
+_EXTRAS = {
+    **dict.fromkeys(["fastapi", "starlette", "uvicorn", "httptools", "redis"], "server"),
+    **dict.fromkeys(["tensorflow", "keras"], "train"),
+    "matplotlib": "plot",
+}
 
 COMMANDS = {
     "identify": "Name the emitters in pulse lists, feature tables or recordings.",
@@ -25,3 +37,41 @@ COMMANDS = {
     "trainer": "Run the trainer.",
     "gateway": "Run the REST gateway and the console.",
 }
+
+
+def main() -> None:
+    # Threads only slow down the small matrices here, and take long to start.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    name, *arguments = sys.argv[1:] or ["--help"]
+    try:
+        if name in COMMANDS:
+            app = import_module(f"pulseid.cli.{name}").app
+            app._add_completion = False
+            typer.main.get_command(app)(arguments, prog_name=f"pulseid {name}")
+        else:
+            _overview()([name, *arguments], prog_name="pulseid")
+    except PulseidError as error:
+        print(f"error: {error}", file=sys.stderr)
+        sys.exit(2 if isinstance(error, InputError) else 1)
+    except ModuleNotFoundError as error:
+        if error.name not in _EXTRAS:
+            raise
+        extra = _EXTRAS[error.name]
+        sys.exit(f'error: This needs {error.name}. In the checkout, run: pip install ".[{extra}]"')
+
+
+def _overview() -> typer.Typer:
+    """The list of commands, built without importing any."""
+    app = typer.Typer(add_completion=False)
+
+    @app.callback(invoke_without_command=True)
+    def pulseid(
+        version: Annotated[bool, typer.Option("--version", help="Print it.")] = False,
+    ) -> None:
+        """Passive recognition of radar and other pulsed emitters."""
+        if version:
+            print(import_module("importlib.metadata").version("pulseid"))
+
+    for name, summary in COMMANDS.items():
+        app.command(name, help=summary)(lambda: None)
+    return app

@@ -1,6 +1,6 @@
 """Feature tables: what RIR-DA classifies."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence, Sized
 from dataclasses import dataclass
 from typing import Self
 
@@ -86,7 +86,8 @@ class FeatureTable(Columns):
         )
 
     def __len__(self) -> int:
-        return len(next(iter((self.numbers or self.categories).values()), ()))
+        columns: Mapping[str, Sized] = self.numbers or self.categories
+        return len(next(iter(columns.values()), ()))
 
     def __getitem__(self, rows: Rows) -> Self:
         return type(self)(

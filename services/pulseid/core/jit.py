@@ -14,7 +14,7 @@ def kernel(function: _Function) -> _Function:
 
 
 def fast_kernel(function: _Function) -> _Function:
-    """Like `kernel`, but float sums may be reordered so that they vectorise. NaN keeps its meaning."""
+    """Like `kernel`, but float sums may be reordered to vectorise. NaN keeps its meaning."""
     freedoms = {"reassoc", "contract", "nsz", "arcp"}
     compile_ = numba.njit(cache=True, nogil=True, error_model="numpy", fastmath=freedoms)
     return cast(_Function, compile_(function))
