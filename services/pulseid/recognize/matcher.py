@@ -1,4 +1,4 @@
-"""Verdicts from the gallery: measured carrier, PRI and width, with the waveform where it is heard."""
+"""Verdicts from the gallery: carrier, PRI and width, and the waveform where it is heard."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

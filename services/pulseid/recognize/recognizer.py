@@ -17,6 +17,7 @@ from pulseid.core.features import (
 from pulseid.core.pulses import Pulses, Snippet
 from pulseid.core.verdicts import BY_IRELNET, Verdicts
 from pulseid.dsp.measure import measure_snippets
+from pulseid.dsp.tracker import Tracker
 from pulseid.model.file import Model
 from pulseid.recognize.matcher import Match, Matcher
 from pulseid.recognize.tolerances import logarithms
@@ -39,7 +40,11 @@ class Recognizer:
         self._foreign = [column for column in needed if column not in _STANDARD]
 
     def warm(self) -> None:
-        """Load or compile every kernel that this model's answers need."""
+        """Load or compile every kernel that a pipeline on this model can need."""
+        from pulseid.dsp.detect import Detector  # Pulse lists never need it.
+
+        Tracker().warm()
+        Detector().warm()
         if self.model.classifier:
             self.model.classifier.warm()
         if self._matcher:

@@ -1,0 +1,49 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+
+.PHONY: demo test test-slow check format stubs bench models constraints install
+
+demo: $(VENV)/.all
+	$(BIN)/pulseid demo
+
+install: $(VENV)/.all
+
+test: $(VENV)/.dev
+	$(BIN)/pytest -n 2 --dist loadfile
+
+test-slow: $(VENV)/.dev
+	$(BIN)/pytest -m slow --timeout 1800
+
+check: $(VENV)/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	$(BIN)/python proto/generate.py --check
+
+format: $(VENV)/.dev
+	$(BIN)/ruff check --fix-only .
+	$(BIN)/ruff format .
+
+stubs: $(VENV)/.dev
+	$(BIN)/python proto/generate.py
+
+# ONLY=rirda runs one benchmark.
+bench: $(VENV)/.bench
+	$(BIN)/python -m tests.benchmarks $(ONLY)
+
+models: $(VENV)/.all
+	$(BIN)/python -m pulseid.learn.starter
+
+constraints: $(VENV)/.bench
+	$(BIN)/uv pip compile --quiet --extra bench --no-annotate --no-header pyproject.toml > constraints.txt
+
+$(BIN)/python:
+	$(PYTHON) -m venv $(VENV)
+
+# One stamp for each extra of pyproject.toml that has been installed.
+$(VENV)/.%: pyproject.toml constraints.txt | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check uv
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --constraint constraints.txt --editable ".[$*]"
+	touch $@
