@@ -430,8 +430,8 @@ class Record(_message.Message):
     def model(self) -> _common_pb2.ModelRef: ...
     @_builtins.property
     def report(self) -> _common_pb2.Report:
-        """Pulses and samples. In both reports, `pulses` and `pulse_train` are only a short unbroken run
-        of the newest pulses, for plots, and are often empty.
+        """Pulses and samples. In both reports, `pulses` and `pulse_train` are only an excerpt for plots,
+        made at most twice a second a stream: the newest 64 pulses of each train, and of the strays.
         """
 
     @_builtins.property
