@@ -140,7 +140,8 @@ def _record(db: sqlite3.Connection, change: pb.Change, held: bool, undo: int) ->
 def _at(db: sqlite3.Connection, revision: int = _HIGHEST) -> tuple[int, int, bool, int]:
     """Revision, live version, hold and undo, as they stood at `revision`."""
     row = db.execute(
-        "SELECT revision, live, held, undo FROM changes WHERE revision <= ? ORDER BY 1 DESC LIMIT 1",
+        "SELECT revision, live, held, undo FROM changes "
+        "WHERE revision <= ? ORDER BY revision DESC LIMIT 1",
         (revision,),
     ).fetchone()
     return (row[0], row[1], bool(row[2]), row[3]) if row else (0, 0, False, 0)

@@ -1,6 +1,7 @@
 """X.509 certificates: a site's own authority, and its servers'."""
 
 import ipaddress
+import re
 import secrets
 from collections.abc import Iterable
 from datetime import UTC, datetime, timedelta
@@ -63,11 +64,15 @@ def hosts_of(certificate: bytes) -> set[str]:
     return {str(name.value) for name in names}
 
 
+def is_host_name(text: str) -> bool:
+    return re.fullmatch(r"[A-Za-z0-9_-]+(\.[A-Za-z0-9_-]+)*", text) is not None
+
+
 def _host(host: str) -> x509.GeneralName:
     try:
         return x509.IPAddress(ipaddress.ip_address(host))
     except ValueError:
-        if host.isascii() and host.translate(dict.fromkeys(b"._-")).isalnum():
+        if is_host_name(host):
             return x509.DNSName(host)
     raise InputError(f"{host!r} is not a host name or an IP address. Give it without a port.")
 

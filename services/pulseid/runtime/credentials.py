@@ -90,4 +90,4 @@ def credentials_for(settings: ServiceSettings, service: str, edge: str = "local"
                 folder = own.issue(Role.EDGE, edge, hosts=())
             else:
                 folder = own.issue(Role.OPERATOR, service)
-    return Credentials(folder, settings.token and settings.token.get_secret_value())
+    return Credentials(folder, settings.token.get_secret_value() if settings.token else None)

@@ -2,6 +2,7 @@
 
 import fcntl
 import os
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -21,16 +22,27 @@ def private_folder(path: Path) -> Path:
 
 
 @contextmanager
-def sole_owner(folder: Path, *, wait: bool = False) -> Iterator[None]:
-    """Keep other processes out of `folder`. The lock ends with the process, however that ends."""
-    handle = os.open(folder, os.O_RDONLY)
+def sole_owner(folder: Path, patience_s: float = 3.0) -> Iterator[None]:
+    """Keep other processes out of `folder`. The lock ends with the process, however that ends.
+
+    The wait is for a predecessor that is still stopping.
+    """
+    handle, deadline = os.open(folder, os.O_RDONLY), time.monotonic() + patience_s
     try:
-        try:
-            fcntl.flock(handle, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
-        except BlockingIOError:
-            raise ConflictError(
-                f"Another pulseid process is using {folder}. Stop it, or give another --data-dir."
-            ) from None
+        while not _locked(handle):
+            if time.monotonic() > deadline:
+                raise ConflictError(
+                    f"Another pulseid is using {folder}. Stop it, or give another --data-dir."
+                )
+            time.sleep(0.02)
         yield
     finally:
         os.close(handle)
+
+
+def _locked(handle: int) -> bool:
+    try:
+        fcntl.flock(handle, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True

@@ -5,6 +5,7 @@ import logging
 import os
 import signal
 import threading
+import time
 from collections.abc import Callable, Coroutine
 from contextlib import suppress
 from typing import Any, TypeVar
@@ -16,6 +17,8 @@ from pulseid.runtime.logs import configure_logs
 from pulseid.runtime.settings import ServiceSettings
 
 _Settings = TypeVar("_Settings", bound=ServiceSettings)
+# With the parent gone, nobody else would end a clean-up that hangs.
+_ORPHAN_S = 10.0
 _log = logging.getLogger(__name__)
 
 
@@ -44,3 +47,5 @@ def _stop_with_parent() -> None:
     while os.read(0, 1):
         pass
     os.kill(os.getpid(), signal.SIGTERM)
+    time.sleep(_ORPHAN_S)
+    os._exit(1)

@@ -138,7 +138,7 @@ def open_site(data_dir: Path, *, create: bool = False) -> Iterator[Site]:
             f"{data_dir} holds no site. Give the hub's --data-dir, or run `pulseid site init`."
         )
     folder = private_folder(private_folder(data_dir) / "authority")
-    with sole_owner(folder, wait=True):
+    with sole_owner(folder, patience_s=60):
         if (data_dir / AUTHORITY).exists() and not (folder / KEY).exists():
             raise InputError(f"The site's key, {folder / KEY}, is missing. Restore a backup.")
         key = _key_at(folder / KEY)

@@ -69,13 +69,15 @@ class EdgeClient:
             self._pump = asyncio.create_task(self._send_waiting())
         return await waiting.answer
 
-    async def identify(self, signal: Pulses | Iterable[Samples] | None, **fields: Any) -> Answer:
+    async def identify(
+        self, signal: Pulses | Iterable[Samples] | None, follow_on: bool = False, **fields: Any
+    ) -> Answer:
         """`fields` are the request's: receiver, site, ppm, flush, want_pulses and so on."""
         first = Request(preview=PREVIEW_ALWAYS, **fields)
         if isinstance(signal, Pulses):
             first.pulses.CopyFrom(pulses_to_proto(signal))
         elif signal is not None:
-            runs = (Request(samples=samples_to_proto(run)) for run in signal)
+            runs = (Request(samples=samples_to_proto(run, follow_on)) for run in signal)
             return await self._ask_in_parts(first, runs)
         return await self._ask(first)
 

@@ -1,6 +1,5 @@
 """Arrays as the packed columns of a message."""
 
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -8,7 +7,7 @@ from numpy.typing import NDArray
 
 from pulseid.core.errors import InputError
 
-Layout = Mapping[str, np.dtype[Any]]
+Layout = dict[str, np.dtype[Any]]
 INT32, INT64, UINT8 = np.dtype("<i4"), np.dtype("<i8"), np.dtype("u1")
 FLOAT32, FLOAT64, COMPLEX64 = np.dtype("<f4"), np.dtype("<f8"), np.dtype("<c8")
 

@@ -17,6 +17,7 @@ from pulseid.wire.packing import (
     INT32,
     INT64,
     UINT8,
+    Layout,
     check_codes,
     pack_fields,
     packed,
@@ -33,9 +34,9 @@ from pulseid.wire.signals import (
 )
 from pulseid.wire.v1 import common_pb2 as pb
 
-_VERDICTS = {"known": UINT8, "confidence": FLOAT32, "recognizer": UINT8}
-_SPAN = {"train": INT64, "first_ns": INT64, "last_ns": INT64}
-_MEASURED = {"amplitude_db": FLOAT32, "aoa_deg": FLOAT32, "bandwidth_hz": FLOAT32}
+_VERDICTS: Layout = {"known": UINT8, "confidence": FLOAT32, "recognizer": UINT8}
+_SPAN: Layout = {"train": INT64, "first_ns": INT64, "last_ns": INT64}
+_MEASURED: Layout = {"amplitude_db": FLOAT32, "aoa_deg": FLOAT32, "bandwidth_hz": FLOAT32}
 _SIGHTINGS = _SPAN | _MEASURED | {"pulses": INT32}
 _TRAINS = (
     _SPAN

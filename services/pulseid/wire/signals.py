@@ -5,12 +5,12 @@ from collections.abc import Sequence
 import numpy as np
 
 from pulseid.core import limits
-from pulseid.core.arrays import Complex64s
 from pulseid.core.errors import InputError, LimitError
 from pulseid.core.examples import Examples
 from pulseid.core.features import MISSING, Category, FeatureTable
 from pulseid.core.pulses import MAX_RF_HZ, Pulses, Samples, Snippet
 from pulseid.core.trains import Sightings
+from pulseid.formats.samples import check_finite
 from pulseid.wire.packing import (
     COMPLEX64,
     FLOAT32,
@@ -27,8 +27,6 @@ from pulseid.wire.v1 import common_pb2 as pb
 
 _REQUIRED = {"toa_ns": INT64, "rf_hz": FLOAT64, "pw_ns": FLOAT64}
 _OPTIONAL = dict.fromkeys(("amplitude_db", "aoa_deg", "bandwidth_hz", "snr_db"), FLOAT32)
-# Their squares, and sums of them, stay finite in single precision.
-_MAX_SAMPLE = 1e12
 _MAX_FEATURE = 1e30
 
 
@@ -44,13 +42,6 @@ def check_tuning(rate_hz: float, center_hz: float) -> None:
         raise InputError(f"rate_hz is {rate_hz}. Give the sample rate, in samples a second.")
     if not abs(center_hz) <= MAX_RF_HZ:
         raise InputError(f"center_hz is {center_hz}. Give the tuning in hertz.")
-
-
-def check_samples(values: Complex64s) -> None:
-    parts = values.view(np.float32)
-    if len(parts) and not -_MAX_SAMPLE <= parts.min() <= parts.max() <= _MAX_SAMPLE:
-        at = int((np.abs(parts) <= _MAX_SAMPLE).argmin()) // 2
-        raise InputError(f"Sample {at + 1} is {values[at]}. Check the sample type.")
 
 
 def pulses_to_proto(pulses: Pulses, with_iq: bool = True) -> pb.Pulses:
@@ -76,14 +67,14 @@ def pulses_from_proto(message: pb.Pulses) -> Pulses:
     return Pulses(**columns, baseband=message.baseband).check()
 
 
-def samples_to_proto(samples: Samples) -> pb.Samples:
-    """The edge reads these, as it reads every other sample type."""
+def samples_to_proto(samples: Samples, follow_on: bool = False) -> pb.Samples:
+    """With `follow_on`, the edge gives them the time at which the stream's last samples ended."""
     return pb.Samples(
         data=packed(samples.values, COMPLEX64),
         sample_type="cf32",
         rate_hz=samples.rate_hz,
         center_hz=samples.center_hz,
-        start_ns=samples.start_ns,
+        start_ns=None if follow_on else samples.start_ns,
         real=samples.real,
     )
 
@@ -102,8 +93,7 @@ def snippet_from_proto(message: pb.Snippet) -> Snippet:
             f"A pulse may have {limits.PULSE_SAMPLES:,} samples. Send it as a recording."
         )
     check_tuning(message.rate_hz, message.center_hz)
-    check_samples(samples)
-    return Snippet(samples, message.rate_hz, message.center_hz)
+    return Snippet(check_finite(samples), message.rate_hz, message.center_hz)
 
 
 def snippets_to_proto(snippets: Sequence[Snippet], baseband: bool = False) -> pb.Snippets:

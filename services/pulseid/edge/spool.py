@@ -1,0 +1,89 @@
+"""Results wait here, on disk, from before their answer until the trainer has them."""
+
+import asyncio
+import logging
+import secrets
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from pulseid.core.errors import StorageError
+from pulseid.core.limits import MIB
+from pulseid.edge import spool_store as store
+from pulseid.edge.spool_store import Remembered, Spooled
+from pulseid.runtime.sqlite import Database
+from pulseid.wire.v1.edge_pb2 import Records
+
+_log = logging.getLogger(__name__)
+
+
+@dataclass
+class _Group:
+    committed: asyncio.Future[None]
+    records: list[Spooled] = field(default_factory=list)
+    replies: list[Remembered] = field(default_factory=list)
+
+
+class Spool:
+    """Whatever is appended while one commit is being synced shares the next."""
+
+    def __init__(self, db: Database, totals: store.Totals, limit_bytes: int) -> None:
+        self.totals = totals
+        self.error = ""
+        self.grown = asyncio.Event()
+        self._db = db
+        self._limit_bytes = limit_bytes
+        self._id = secrets.token_hex(16)
+        self._acknowledged = 0
+        self._next: _Group | None = None
+        self._writer: asyncio.Task[None] | None = None
+
+    def append(
+        self, records: Sequence[Spooled], reply: Remembered | None = None
+    ) -> asyncio.Future[None]:
+        """Done once all of it is on disk, or none. Others share the future: never cancel it."""
+        if self._next is None:
+            self._next = _Group(asyncio.get_running_loop().create_future())
+        self._next.records += records
+        if reply is not None:
+            self._next.replies.append(reply)
+        if self._writer is None or self._writer.done():
+            self._writer = asyncio.create_task(self._write())
+        return self._next.committed
+
+    async def recall(self, key: bytes) -> Remembered | None:
+        return await self._db.run(store.recall, key)
+
+    def acknowledge(self, sequence: int) -> None:
+        self._acknowledged = sequence
+
+    async def take(self) -> Records:
+        """The oldest records that are not acknowledged. They are now safe from being dropped."""
+        most_bytes = min(MIB, self._limit_bytes // 4)
+        try:
+            batch, self.totals = await self._db.run(store.take, self._acknowledged, most_bytes)
+        except StorageError:
+            # On a full disk, sending what is there matters more than the book-keeping.
+            batch = await self._db.run(store.oldest, self._acknowledged, most_bytes)
+        return batch
+
+    async def drain(self) -> None:
+        if self._writer is not None:
+            await self._writer
+
+    async def _write(self) -> None:
+        while group := self._next:
+            self._next = None
+            try:
+                totals = await self._db.run(
+                    store.append, self._id, group.records, group.replies, self._limit_bytes
+                )
+            except Exception as error:
+                if not self.error:
+                    _log.error("cannot spool results, so requests are refused: %s", error)
+                self.error = str(error)
+                group.committed.set_exception(error)
+                group.committed.exception()  # so that it is not logged again if its callers left
+            else:
+                self.totals, self.error = totals, ""
+                group.committed.set_result(None)
+                self.grown.set()
