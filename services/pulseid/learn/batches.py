@@ -1,0 +1,109 @@
+"""Training rows for the network: as they are, or balanced and smoothed by their modes."""
+
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from pulseid.core.arrays import Float32s, Float64s, Int16s, Int32s, Int64s
+from pulseid.core.features import MISSING
+from pulseid.model.encoding import Encoding
+from pulseid.model.modes import Modes
+
+Draw = Callable[[int], tuple[Int16s, Int32s]]
+
+_SMOOTHING_ROWS = 100  # a mode of this many rows is half data and half Gaussian
+_WIDE_SHARE, _SLIP_SHARE, _BLANK_SHARE = 0.03, 0.02, 0.02
+
+
+def plain_rows(
+    encoding: Encoding,
+    measures: Float32s,
+    codes: Int32s,
+    classes: Int32s,
+    rng: np.random.Generator,
+) -> Draw:
+    """Epoch after epoch, shuffled."""
+    queue = np.empty(0, np.int64)
+
+    def draw(count: int) -> tuple[Int16s, Int32s]:
+        nonlocal queue
+        epochs = range(-((len(queue) - count) // len(classes)))
+        queue = (
+            np.concatenate([queue, *(rng.permutation(len(classes)) for _ in epochs)])
+            if epochs
+            else queue
+        )
+        rows, queue = queue[:count], queue[count:]
+        return encoding.encode(measures.take(rows, 1), codes.take(rows, 1)), classes[rows]
+
+    return draw
+
+
+def smoothed_rows(
+    encoding: Encoding,
+    measures: Float32s,
+    codes: Int32s,
+    members: list[Int64s],
+    modes: Modes,
+    prior: Float64s,
+    rng: np.random.Generator,
+) -> Draw:
+    """Classes drawn by `prior`, and each row x of a mode (centre c, deviation d) redrawn as
+
+        c + a (x - c) + sqrt(d^2 - a^2 var(x)) * noise,    a^2 = n / (n + _SMOOTHING_ROWS)
+
+    A mode of few rows is thus filled in to the extent that the unknown rule accepts, and one of
+    many rows keeps its own shape. A few rows also stray further, slip a category or lose a column.
+    """
+    anchors, mode_of = measures.T.copy(), np.zeros(measures.shape[1], np.int32)
+    noise = np.zeros(modes.centres.shape, np.float32)
+    for mode, rows in _rows_by_mode(measures, members, modes):
+        residuals = anchors[rows] - modes.centres[mode]
+        kept = len(rows) / (len(rows) + _SMOOTHING_ROWS)
+        scatter = kept * np.nansum(residuals**2, 0) / len(rows)
+        deviation = 1 / modes.inverse_deviations[mode]
+        noise[mode] = np.sqrt(np.maximum(deviation**2 - scatter, (1 - kept) * deviation**2))
+        near = np.nansum((residuals / deviation) ** 2, 1) < 10 * (len(deviation) + 3)
+        anchors[rows[near]] = modes.centres[mode] + np.sqrt(kept) * residuals[near]
+        mode_of[rows] = mode
+    everyone, sizes = np.concatenate(members), np.array([len(rows) for rows in members])
+    starts = np.cumsum(sizes) - sizes
+    # Measures that are made of the same columns go missing together.
+    family = encoding.recipes[:, 2]
+
+    def draw(count: int) -> tuple[Int16s, Int32s]:
+        classes = rng.permutation(np.repeat(np.arange(len(prior)), rng.multinomial(count, prior)))
+        rows = everyone[starts[classes] + rng.integers(sizes[classes])]
+        shake = rng.standard_normal((count, len(family)), np.float32)
+        shake[rng.random(count) < _WIDE_SHARE] *= 3
+        drawn = np.ascontiguousarray((anchors[rows] + shake * noise[mode_of[rows]]).T)
+        levels = codes.take(rows, 1)
+        if len(family):
+            blank = rng.integers(count, size=int(count * _BLANK_SHARE))
+            lost = family[:, None] == rng.choice(family, len(blank))
+            drawn[:, blank] = np.where(lost, np.nan, drawn[:, blank])
+        for column, known in zip(levels, encoding.levels.values(), strict=True):
+            slips = rng.integers(count, size=int(count * _SLIP_SHARE))
+            column[slips] = rng.integers(MISSING, len(known), len(slips))
+        return encoding.encode(drawn, levels), classes.astype(np.int32)
+
+    return draw
+
+
+def _rows_by_mode(
+    measures: Float32s, members: list[Int64s], modes: Modes
+) -> Iterator[tuple[int, Int64s]]:
+    for number, rows in enumerate(members):
+        own = range(modes.starts[number], modes.starts[number + 1])
+        if not len(rows):
+            continue
+        points = measures[:, rows].T
+        surprise = [
+            np.nansum(((points - centre) * inverse) ** 2 - 2 * np.log(inverse), 1)
+            for centre, inverse in zip(
+                modes.centres[own], modes.inverse_deviations[own], strict=True
+            )
+        ]
+        nearest = np.argmin(surprise, axis=0)
+        for at in np.unique(nearest):
+            yield own[at], rows[nearest == at]

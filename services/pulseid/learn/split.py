@@ -1,0 +1,96 @@
+"""The 7:1:2 split into rows to train on, to validate on, and to hold out for good.
+
+The split follows the rows' own content and no seed, so the same rows always split the same way.
+"""
+
+import zlib
+
+import numpy as np
+
+from pulseid.core.arrays import Bools, Int32s, Int64s
+from pulseid.core.features import FeatureTable
+from pulseid.model.replay import HELD_OUT, TRAIN, VALIDATE, Replay
+
+# A class with less than this cannot spare any.
+_LEAST_ROWS, _LEAST_GROUPS = 20, 5
+_KEPT_ROWS = {TRAIN: 400, VALIDATE: 60, HELD_OUT: 200}
+_KEPT_CELLS = 16_000_000
+
+
+def row_keys(table: FeatureTable) -> Int64s:
+    """A hash of each row's values, and of how many equal rows came before it."""
+    keys = np.zeros(len(table), np.int64)
+    for values in table.numbers.values():
+        keys = _mix(keys ^ np.where(np.isnan(values), np.inf, values + 0.0).view(np.int64))
+    for column in table.categories.values():
+        hashes = [zlib.crc32(level.encode(errors="replace")) for level in column.levels]
+        keys = _mix(keys ^ np.array([*hashes, -1], np.int64)[column.codes])
+    return _mix(keys + _rank_within(keys, np.argsort(keys, kind="stable")))
+
+
+def assign_roles(
+    keys: Int64s, classes: Int32s, groups: Int64s | None, held_out: Bools | None
+) -> Int32s:
+    """Share out each class's groups. A group with several classes goes with the rarest."""
+    group = np.arange(len(keys)) if groups is None else np.unique(groups, return_inverse=True)[1]
+    size = np.bincount(group, None if held_out is None else ~held_out)
+    first = np.lexsort((keys, np.bincount(classes)[classes], group))
+    first = first[_rank_within(group, first)[first] == 0]
+    owner = classes[first]
+
+    order = np.lexsort((keys[first], owner))
+    totals = np.bincount(owner, size)
+    before = np.cumsum(size[order]) - size[order] / 2 - (np.cumsum(totals) - totals)[owner[order]]
+    place = np.empty(len(size))
+    place[order] = before / np.maximum(totals[owner[order]], 1)
+    bounds = (0.2, 0.3) if held_out is None else (-1, 1 / 8)
+    roles = np.array([HELD_OUT, VALIDATE, TRAIN], np.int32)[np.searchsorted(bounds, place)]
+    roles[((totals < _LEAST_ROWS) | (np.bincount(owner) < _LEAST_GROUPS))[owner]] = TRAIN
+
+    starved = np.bincount(classes, roles[group] == TRAIN) < np.bincount(classes) / 3
+    roles[group[starved[classes]]] = TRAIN
+    return roles[group] if held_out is None else np.where(held_out, HELD_OUT, roles[group])
+
+
+def merge(stored: Replay, given: Replay) -> Replay:
+    """Both together. A row that is given again keeps its role, and takes its new label."""
+    _, old, again = np.intersect1d(stored.key, given.key, return_indices=True)
+    role, fresh = given.role.copy(), given.fresh.copy()
+    role[again] = stored.role[old]
+    fresh[again] = stored.number[old] != given.number[again]
+    others = np.setdiff1d(np.arange(len(stored)), old)
+    stale = Replay(
+        stored.key, stored.number, stored.role, np.zeros(len(stored), bool), stored.table
+    )
+    return Replay.concatenate(
+        [stale[others], Replay(given.key, given.number, role, fresh, given.table)]
+    )
+
+
+def bounded(rows: Replay) -> Replay:
+    """The rows worth keeping in the model: so many of each class and role, old and new alike."""
+    columns = len(rows.table.numbers) + len(rows.table.categories)
+    cells = columns * len(np.unique(rows.number)) * sum(_KEPT_ROWS.values())
+    most = np.array([_KEPT_ROWS[role] for role in sorted(_KEPT_ROWS)]) * min(1, _KEPT_CELLS / cells)
+    pile = rows.number * np.int64(len(most)) + rows.role
+    age = 2 * pile + rows.fresh
+    turn = _rank_within(age, np.lexsort((_mix(rows.key), age)))
+    # Old rows come up three times as often, so one batch of labels cannot flush a class.
+    order = np.lexsort((np.where(rows.fresh, 3 * turn, turn), pile))
+    return rows[_rank_within(pile, order) < np.ceil(most)[rows.role]]
+
+
+def _rank_within(values: Int64s, order: Int64s) -> Int64s:
+    """How many equal values come before each, in an `order` that sorts them."""
+    ordered = values[order]
+    rank = np.empty(len(values), np.int64)
+    rank[order] = np.arange(len(values)) - np.searchsorted(ordered, ordered)
+    return rank
+
+
+def _mix(keys: Int64s) -> Int64s:
+    """SplitMix64's finaliser."""
+    bits = keys.view(np.uint64) + np.uint64(0x9E3779B97F4A7C15)
+    bits = (bits ^ (bits >> 30)) * np.uint64(0xBF58476D1CE4E5B9)
+    bits = (bits ^ (bits >> 27)) * np.uint64(0x94D049BB133111EB)
+    return np.asarray(bits ^ (bits >> 31)).view(np.int64)
