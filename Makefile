@@ -36,7 +36,8 @@ bench: $(VENV)/.bench
 models: $(VENV)/.all
 	$(BIN)/python -m pulseid.learn.starter
 
-constraints: $(VENV)/.bench
+constraints: | $(BIN)/python
+	$(BIN)/python -m pip install --quiet uv
 	$(BIN)/uv pip compile --quiet --extra bench --no-annotate --no-header pyproject.toml > constraints.txt
 
 $(BIN)/python:
@@ -44,6 +45,6 @@ $(BIN)/python:
 
 # One stamp for each extra of pyproject.toml that has been installed.
 $(VENV)/.%: pyproject.toml constraints.txt | $(BIN)/python
-	$(BIN)/python -m pip install --quiet --disable-pip-version-check uv
-	$(BIN)/uv pip install --quiet --python $(BIN)/python --constraint constraints.txt --editable ".[$*]"
+	@echo "Installing pulseid[$*] in $(VENV). The first time takes a few minutes."
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt --editable ".[$*]"
 	touch $@

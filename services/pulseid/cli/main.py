@@ -11,9 +11,7 @@ from pulseid.core.errors import InputError, PulseidError
 
 # The extra that installs each optional library.
 _EXTRAS = {
-    **dict.fromkeys(
-        ["fastapi", "starlette", "uvicorn", "httptools", "python_multipart", "redis"], "server"
-    ),
+    **dict.fromkeys(["fastapi", "starlette", "uvicorn", "httptools", "redis"], "server"),
     **dict.fromkeys(["tensorflow", "keras"], "train"),
     "matplotlib": "plot",
 }

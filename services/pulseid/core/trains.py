@@ -167,6 +167,12 @@ def train_columns(trains: Trains) -> dict[str, list[Any]]:
     }
 
 
+def describe(row: Mapping[str, Any]) -> str:
+    """A row of `train_columns` in one line."""
+    line = "train {train}: {pulses} pulses, {rf_mhz} MHz, width {pw_us} us, PRI {pri_us} us"
+    return line.format(**row)
+
+
 def as_rows(columns: Mapping[str, Sequence[Any]]) -> list[dict[str, Any]]:
     return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
 

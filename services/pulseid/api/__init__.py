@@ -1,0 +1,1 @@
+"""The Python interface, which `import pulseid` exposes and the command line calls."""
