@@ -1,0 +1,71 @@
+"""Put a whole pulse list in time order, and say what was wrong with its stamps."""
+
+import numpy as np
+
+from pulseid.core.arrays import Int64s
+from pulseid.core.pulses import Pulses
+
+# A run of rows this long that keeps time is a clock's doing, not a shuffle's.
+_LEAST_RUN = 32
+_JUMP_NS = 100_000_000
+_MOST_JUMPS = 64
+_SAMPLE = 512
+
+
+def time_order(pulses: Pulses) -> tuple[Int64s | None, tuple[str, ...]]:
+    """The order in which to feed a whole list (None for as it is), and notes for the user.
+
+    Rows are sorted by time, except across a backward jump of the clock: there the same emitters
+    go on under stamps that were used before, and sorting would shuffle two stretches together.
+    A list that gives one emitter after another also steps back, but to other emitters.
+    """
+    toa_ns = pulses.toa_ns
+    if not (toa_ns[1:] <= toa_ns[:-1]).any():
+        return None, ()
+    back = np.flatnonzero(toa_ns[1:] < toa_ns[:-1]) + 1
+    jumps = _clock_jumps(pulses, back)
+    order, notes = None, []
+    if len(back) > len(jumps):
+        notes.append(f"{len(back) - len(jumps):,} rows were out of time order, and were sorted.")
+        edges = [0, *jumps, len(toa_ns)]
+        order = np.empty(len(toa_ns), np.int64)
+        for start, end in zip(edges, edges[1:], strict=False):
+            np.add(np.argsort(toa_ns[start:end], kind="stable"), start, out=order[start:end])
+    if jumps:
+        seconds = (int(toa_ns[jumps[0] - 1]) - int(toa_ns[jumps[0]])) / 1e9
+        notes.append(
+            f"The clock jumps back {len(jumps)} time{'s' * (len(jumps) > 1)}, first by "
+            f"{seconds:.6g} s at row {jumps[0] + 1:,}. Rows keep their order across a jump."
+        )
+    stamps = np.sort(toa_ns) if len(back) else toa_ns
+    if repeats := np.count_nonzero(stamps[1:] == stamps[:-1]):
+        notes.append(f"{repeats:,} rows repeat another row's time stamp. All were kept.")
+    return order, tuple(notes)
+
+
+def _clock_jumps(pulses: Pulses, back: Int64s) -> list[int]:
+    """Those of the backward steps after which the emitters from before carry on."""
+    far = back[pulses.toa_ns[back - 1] - pulses.toa_ns[back] > _JUMP_NS]
+    if len(far) > _MOST_JUMPS:
+        return []
+    edges = [0, *far.tolist(), len(pulses)]
+    return [
+        row
+        for start, row, end in zip(edges, edges[1:], edges[2:], strict=False)
+        if min(row - start, end - row) >= _LEAST_RUN
+        and _alike(pulses[max(start, row - _SAMPLE) : row], pulses[row : min(end, row + _SAMPLE)])
+    ]
+
+
+def _alike(before: Pulses, after: Pulses) -> bool:
+    """Whether each column is spread alike in both, by the Kolmogorov-Smirnov distance."""
+    allowed = 0.1 + 2 * np.sqrt(1 / len(before) + 1 / len(after))
+    for name in ("rf_hz", "pw_ns", "aoa_deg"):
+        if getattr(before, name) is None:
+            continue
+        a, b = np.sort(getattr(before, name)), np.sort(getattr(after, name))
+        both = np.concatenate([a, b])
+        shares = [np.searchsorted(side, both, "right") / len(side) for side in (a, b)]
+        if np.abs(shares[0] - shares[1]).max() > allowed:
+            return False
+    return True
