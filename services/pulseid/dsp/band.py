@@ -14,6 +14,8 @@ from pulseid.core.jit import fast_kernel
 
 # The band ends where the density falls to about this share of its mean inside the band.
 _EDGE = 0.15
+# Standard deviations of noise that a band's energy is marked down by.
+_DOUBT = 0.65
 # No receiver is cleaner than this. It keeps ratios to the noise finite.
 _LEAST_NOISE = 1e-4
 
@@ -80,7 +82,7 @@ def _measure(pulse: Complex64s, bins: Complex64s) -> Spectrum:
 
 
 def _noise_density(pulse: Complex64s) -> float:
-    """The median cell of a spectrogram, over the frequencies that a filter has not emptied.
+    """The typical cell of a spectrogram, over the frequencies that a filter has not emptied.
 
     A sweep may fill the whole spectrum, but it fills little of the time-frequency plane.
     """
@@ -92,8 +94,11 @@ def _noise_density(pulse: Complex64s) -> float:
     cells = np.fft.fft(pulse[starts[:, None] + np.arange(length)] * hann(length))
     power = cells.real**2 + cells.imag**2
     level = power.sum(axis=0)
-    live = power[:, level >= 0.03 * level.mean()].ravel()
-    return float(np.partition(live, len(live) // 2)[len(live) // 2] / np.log(2))
+    live = power[:, level >= 1e-3 * level.mean()].ravel()
+    rough = np.partition(live, len(live) // 2)[len(live) // 2] / np.log(2)
+    # The mean of the quiet cells is steadier than the median. 0.8428 is that of Exp(1) below 3.
+    quiet = live[live <= 3 * rough]
+    return float(quiet.sum()) / len(quiet) / 0.8428
 
 
 @lru_cache(maxsize=32)
@@ -105,10 +110,10 @@ def hann(length: int) -> Float32s:
 
 @fast_kernel
 def _find_band(power: Float32s) -> tuple[float, float, float]:
-    """Centre, width and energy of the circular interval with the most (E - sqrt(L)) / L^_EDGE.
+    """Centre, width and energy of the best circular interval.
 
-    E is the energy above the noise in L cycles. Near-best intervals are averaged, so that the
-    answer does not jump between them.
+    An interval of L cycles with energy E above the noise scores (E - _DOUBT sqrt(L)) / L^_EDGE.
+    Near-best intervals are averaged, so that the answer does not jump between them.
     """
     count = len(power)
     total = np.zeros(2 * count + 1)
@@ -117,10 +122,10 @@ def _find_band(power: Float32s) -> tuple[float, float, float]:
     best, best_centre, best_length = -np.inf, 0.0, 1
     weights = centres = widths = energies = 0.0
     for averaging in range(2):
-        softness = 0.01 * abs(best) + 0.25 * (0.5 * best_length) ** (0.5 - _EDGE)
+        softness = 0.01 * abs(best) + 0.2 * (0.5 * best_length) ** (0.5 - _EDGE)
         length = 1
         while length <= count:
-            doubt, scale = np.sqrt(0.5 * length), (0.5 * length) ** -_EDGE
+            doubt, scale = _DOUBT * np.sqrt(0.5 * length), (0.5 * length) ** -_EDGE
             stride = 1 + length // 24
             for start in range(0, count, stride):
                 energy = total[start + length] - total[start]
@@ -133,8 +138,8 @@ def _find_band(power: Float32s) -> tuple[float, float, float]:
                     weight = np.exp((score - best) / softness)
                     weights += weight
                     centres += weight * ((centre - best_centre + count / 2) % count - count / 2)
-                    widths += weight * np.log(length)
+                    widths += weight * length
                     energies += weight * energy
             length = count if length < count < length + stride else length + stride
     centre = (best_centre + centres / weights + count / 2) % count - count / 2
-    return centre / 2, np.exp(widths / weights) / 2, max(energies / weights, 0.0)
+    return centre / 2, widths / weights / 2, max(energies / weights, 0.0)

@@ -1,0 +1,88 @@
+"""Fitting the fusion, on classes drawn afresh from the simulator."""
+
+import re
+from dataclasses import replace
+
+import keras
+import numpy as np
+
+from pulseid.core.arrays import Bools, Float32s
+from pulseid.model.fusion import MEASURES, Fusion
+from pulseid.model.irelnet import IRelNet
+from pulseid.recognize.waveform_modes import Mode, Probe
+from pulseid.sim.impairments import noise
+from pulseid.sim.waveform_classes import draw_reception, receive_class
+from pulseid.sim.waveforms import Waveform, draw_waveform
+
+_CLASSES, _QUERIES, _NOISES = 6, 4, 4
+_SHOTS = (1, 1, 2, 3, 4, 5, 6, 6, 6, 9, 14)
+_UNITS = 32
+
+
+def compare_group(net: IRelNet, rng: np.random.Generator) -> tuple[Float32s, Bools]:
+    """Enrol a few classes, and measure pulses of each, and noise, against all of them."""
+    waveforms, enrolled = _draw_group(rng), draw_reception(rng)
+    # Emitters are often enrolled on a better or a worse day than they are met on.
+    later = enrolled if rng.random() < 0.75 else draw_reception(rng, enrolled.samples)
+    modes, queries = [], []
+    for index, waveform in enumerate(waveforms):
+        shots = int(rng.choice(_SHOTS))
+        pulses = receive_class(waveform, enrolled, shots + _QUERIES, rng)
+        if later != enrolled:
+            pulses[shots:] = receive_class(waveform, later, _QUERIES, rng)
+        modes.append(Mode.learn(net, [Probe.of(net, each.samples) for each in pulses[:shots]]))
+        queries += [(index, each.samples) for each in pulses[shots:]]
+    lengths = np.exp(rng.uniform(np.log(16), np.log(4000), _NOISES)).astype(int)
+    queries += [(-1, noise(length, 1.0, rng)) for length in (enrolled.samples, *lengths[1:])]
+    probes = [Probe.of(net, samples) for _, samples in queries]
+    measures = [mode.measures(net, probe) for probe in probes for mode in modes]
+    same = [source == index for source, _ in queries for index in range(len(modes))]
+    return np.array(measures, np.float32), np.array(same)
+
+
+def _draw_group(rng: np.random.Generator) -> list[Waveform]:
+    """Different shapes. In some groups half are of one family, which makes them hard strangers."""
+    first = draw_waveform(rng)
+    group = {first.name: first}
+    if np.ptp(first.track) and rng.random() < 0.4:
+        low, high = first.sweep_hz
+        factor = rng.uniform(2, 3) ** (1 if high < 8e6 else -1)
+        group["another sweep"] = replace(first, sweep_hz=(low * factor, high * factor))
+    for _ in range(rng.choice([0, 30])):
+        other = draw_waveform(rng)
+        if len(group) < _CLASSES // 2 and _family(other) == _family(first):
+            group.setdefault(other.name, replace(other, sweep_hz=first.sweep_hz))
+    while len(group) < _CLASSES:
+        other = draw_waveform(rng)
+        group.setdefault(other.name, other)
+    return list(group.values())
+
+
+def _family(waveform: Waveform) -> str:
+    return re.split("[-+]", waveform.name)[0]
+
+
+def fit_fusion(measures: Float32s, same: Bools) -> Fusion:
+    """Logistic regression with one hidden layer, for even odds before the pulse is seen."""
+    mean, spread = measures.mean(axis=0), measures.std(axis=0) + 1e-3
+    x = keras.Input((MEASURES,))
+    decay = keras.regularizers.L2(2e-5)
+    hidden = keras.layers.Dense(_UNITS, "tanh", kernel_regularizer=decay)
+    output = keras.layers.Dense(1, kernel_regularizer=decay)
+    model = keras.Model(x, output(keras.ops.concatenate([x, hidden(x)], axis=1)))
+    batch, steps = 512, 12_000
+    rate = keras.optimizers.schedules.CosineDecay(1e-2, steps)
+    loss = keras.losses.BinaryCrossentropy(from_logits=True)
+    model.compile(keras.optimizers.Adam(rate), loss, steps_per_execution=16)
+    weight = np.where(same, 0.5 / same.mean(), 0.5 / (1 - same.mean()))
+    epochs = max(1, min(200, steps * batch // len(same)))
+    model.fit((measures - mean) / spread, same, batch, epochs, 0, sample_weight=weight)
+
+    # Fold the standardisation into the weights.
+    kernel, bias = hidden.get_weights()
+    last, last_bias = (each.ravel() for each in output.get_weights())
+    kernel, direct = kernel / spread[:, None], last[:MEASURES] / spread
+    return Fusion(
+        np.vstack([kernel, bias - mean @ kernel]).astype(np.float32),
+        np.concatenate([direct, last[MEASURES:], last_bias - mean @ direct]).astype(np.float32),
+    )
