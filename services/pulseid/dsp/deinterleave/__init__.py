@@ -1,0 +1,1 @@
+"""Sorting interleaved pulses into trains. `dsp.tracker` is the way in."""
