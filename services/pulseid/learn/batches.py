@@ -11,8 +11,8 @@ from pulseid.model.modes import Modes
 
 Draw = Callable[[int], tuple[Int16s, Int32s]]
 
-_SMOOTHING_ROWS = 100  # a mode of this many rows is half data and half Gaussian
-_WIDE_SHARE, _SLIP_SHARE, _BLANK_SHARE = 0.03, 0.02, 0.02
+_SMOOTHING_ROWS = 500  # a mode of this many rows is half data and half Gaussian
+_WIDE_SHARE, _SLIP_SHARE, _BLANK_SHARE = 0.01, 0.08, 0.02
 
 
 def plain_rows(
@@ -59,13 +59,14 @@ def smoothed_rows(
     noise = np.zeros(modes.centres.shape, np.float32)
     for mode, rows in _rows_by_mode(measures, members, modes):
         residuals = anchors[rows] - modes.centres[mode]
-        kept = len(rows) / (len(rows) + _SMOOTHING_ROWS)
-        scatter = kept * np.nansum(residuals**2, 0) / len(rows)
         deviation = 1 / modes.inverse_deviations[mode]
-        noise[mode] = np.sqrt(np.maximum(deviation**2 - scatter, (1 - kept) * deviation**2))
         near = np.nansum((residuals / deviation) ** 2, 1) < 10 * (len(deviation) + 3)
-        anchors[rows[near]] = modes.centres[mode] + np.sqrt(kept) * residuals[near]
-        mode_of[rows] = mode
+        mode_of[rows], count = mode, max(1, int(near.sum()))
+        residuals = residuals[near] - np.nansum(residuals[near], 0) / count
+        kept = count / (count + _SMOOTHING_ROWS)
+        scatter = kept * np.nansum(residuals**2, 0) / count
+        noise[mode] = np.sqrt(np.maximum(deviation**2 - scatter, 0))
+        anchors[rows[near]] = modes.centres[mode] + np.sqrt(kept) * residuals
     everyone, sizes = np.concatenate(members), np.array([len(rows) for rows in members])
     starts = np.cumsum(sizes) - sizes
     # Measures that are made of the same columns go missing together.

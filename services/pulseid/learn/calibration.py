@@ -1,6 +1,6 @@
 """From a trained float network to the served one: temperature, 16-bit scales and the limit."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -14,8 +14,19 @@ from pulseid.model.softmax import LOGITS_PER_DOUBLING
 
 FloatLayers = list[tuple[Float32s, Float32s]]
 
-_REJECTED_SHARE = 0.03
+_REJECTED_SHARE = 0.025
 _HEADROOM = 1.5
+
+
+@dataclass(frozen=True, eq=False)
+class Validation:
+    """Rows that were not trained on, as measures and as inputs. There may be none."""
+
+    measures: Float32s
+    codes: Int32s
+    inputs: Int16s
+    classes: Int32s
+    weights: Float64s
 
 
 def activations(layers: FloatLayers, inputs: Int16s) -> list[Float32s]:
@@ -29,10 +40,12 @@ def activations(layers: FloatLayers, inputs: Int16s) -> list[Float32s]:
     return outputs
 
 
-def temperature(logits: Float32s, classes: Int32s, weights: Float64s) -> float:
+def _temperature(layers: FloatLayers, rows: Validation) -> float:
     """What to divide the logits by for the least cross-entropy. Few errors leave it near 1."""
+    logits = activations(layers, rows.inputs)[-1]
     gaps = logits - logits.max(1, keepdims=True)
-    true_gaps = gaps[np.arange(len(classes)), classes]
+    true_gaps = gaps[np.arange(len(gaps)), rows.classes]
+    weights = rows.weights * len(gaps) / (rows.weights.sum() or 1)
 
     def loss(divisor: float) -> float:
         likelihood = np.exp(true_gaps / divisor) / np.exp(gaps / divisor).sum(1)
@@ -42,7 +55,7 @@ def temperature(logits: Float32s, classes: Int32s, weights: Float64s) -> float:
     return min(np.geomspace(0.5, 4, 19).tolist(), key=loss)
 
 
-def quantize(layers: FloatLayers, inputs: Int16s, divisor: float) -> Network:
+def quantize(layers: FloatLayers, inputs: Int16s, validation: Validation) -> Network:
     """Give each hidden unit the scale that its largest value on `inputs` leaves room for."""
     scale: Float64s = np.array(INPUT_SCALE, np.float64)
     rounded: list[Layer] = []
@@ -54,18 +67,19 @@ def quantize(layers: FloatLayers, inputs: Int16s, divisor: float) -> Network:
         )
     # Softmax ignores what all logits share, and without it they stay clear of saturation.
     kernel, bias = (each - each.mean(-1, keepdims=True) for each in layers[-1])
-    logit_scale = LOGITS_PER_DOUBLING / np.log(2) / divisor
+    logit_scale = LOGITS_PER_DOUBLING / np.log(2) / _temperature(layers, validation)
     last = Layer.quantize(kernel, bias, scale, logit_scale, relu=False, signed_input=False)
     return Network((*rounded, last))
 
 
-def with_limit(modes: Modes, distances: Float32s, weights: Float64s) -> Modes:
-    """Set the limit that turns away 3% of these rows of known classes.
+def with_limit(modes: Modes, rows: Validation) -> Modes:
+    """Set the limit that turns away 2.5% of these rows of known classes.
 
     Rows far beyond the rest are wrong labels or modes that training did not see, and must not
     stretch it.
     """
-    measures = len(modes.caps)
+    measures, weights = len(modes.caps), rows.weights
+    distances = modes.distances(rows.measures, rows.codes, rows.classes)
     usable = distances < 4 * (LEAST_LIMIT + 2 * measures)
     limit = LEAST_LIMIT + 2 * max(0, measures - 9)
     if usable.sum() * _REJECTED_SHARE >= 2:

@@ -1,36 +1,42 @@
 """Training RIR-DA on a labelled table, from nothing or from an earlier model."""
 
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from pulseid.core import limits
-from pulseid.core.arrays import Bools, Float32s, Float64s, Int32s, Int64s, OnProgress
-from pulseid.core.errors import InputError, LimitError
-from pulseid.core.features import MISSING, Category, FeatureTable
-from pulseid.core.names import checked_emitter_name
+from pulseid.core.arrays import Bools, Float64s, Int64s, OnProgress
+from pulseid.core.errors import InputError
+from pulseid.core.features import Category, FeatureTable
 from pulseid.core.parts import Part
 from pulseid.learn import calibration, split
 from pulseid.learn.batches import plain_rows, smoothed_rows
+from pulseid.learn.calibration import FloatLayers, Validation
 from pulseid.learn.modes import fit_modes
-from pulseid.learn.rirda import RirDa, Schedule, Shape, fit
+from pulseid.learn.rirda import Schedule, Shape, fit
+from pulseid.learn.rirda_state import State
 from pulseid.learn.scales import fit_encoding
 from pulseid.model.classifier import Classifier
+from pulseid.model.encoding import Encoding
 from pulseid.model.replay import HELD_OUT, TRAIN, VALIDATE, Replay
 from pulseid.recognize.evaluation import evaluate
 
 PROFILES = ("default", "paper")
 _DEFAULT = Shape((96, 64), (), False, reconstruction=0.05, contraction=1e-5)
+_DEFAULT_LARGE = replace(_DEFAULT, encoder=(256, 128))
 _PAPER = Shape((32, 12), (128, 64), True, reconstruction=0.1, contraction=1e-4)
 _PAPER_SMALL = replace(_PAPER, head=(64,))
 _SMALL_ROWS = 25_000
-_PRIOR_POWER = 0.3  # 0 treats all classes alike, and 1 follows their counts
-_SAMPLE_ROWS = 20_000
+_MANY_CLASSES = 256
+_PRIOR_POWER = 0.12  # 0 treats all classes alike, and 1 follows their counts
+_BATCH = 256
+_SAMPLE_ROWS, _SAMPLE_LOGITS = 30_000, 1 << 24
 
 
 @dataclass(frozen=True, eq=False)
 class Trained:
+    """`training` is what further training needs. `metrics` are of the held-out rows."""
+
     classifier: Classifier
     training: Part
     metrics: dict[str, Any]
@@ -53,159 +59,92 @@ def train_classifier(
     never to train on. With `base`, training carries on from that classifier and its training part,
     in its profile and encoding.
     """
-    report = on_progress or (lambda what, share: None)
-    report("Finding modes", 0.0)
-    rng = np.random.default_rng(seed)
-    if base:
-        profile = base[1].meta["profile"]
     if profile not in PROFILES:
         raise InputError(f"There is no profile {profile!r}. Use {' or '.join(PROFILES)}.")
-    classes, rows = _gather(table, labels, groups, held_out, base)
-    counts = np.bincount(rows.number[rows.fresh], minlength=len(classes))
-    changed = counts > 0
+    report = on_progress or (lambda what, share: None)
+    report("Training RIR-DA", 0.0)
+    rng = np.random.default_rng(seed)
+    classes, rows = split.gather(table, labels, groups, held_out, base)
     train = rows[rows.role == TRAIN]
-    order = np.argsort(train.number, kind="stable")
-    members = np.split(order, np.cumsum(np.bincount(train.number, minlength=len(classes)))[:-1])
-
-    kept = {}
     if base:
-        encoding, trusts, old = base[0].encoding, base[1].tensors["trusts"], base[0].modes
-        before = base[1].tensors["counts"]
-        counts[: len(before)] += before
-        for number in range(len(before)):
-            own = slice(old.starts[number], old.starts[number + 1])
-            if classes[number] is not None and not changed[number]:
-                kept[number] = old.centres[own], old.inverse_deviations[own]
-        shape = Shape(
-            **{k: tuple(v) if isinstance(v, list) else v for k, v in base[1].meta["shape"].items()}
-        )
+        encoding, state = base[0].encoding, State.from_part(base[1], base[0])
     else:
         encoding, trusts = fit_encoding(train.table, train.number, plain=profile == "paper")
-        shape = (
-            _DEFAULT
-            if profile == "default"
-            else _PAPER
-            if len(rows) > _SMALL_ROWS
-            else _PAPER_SMALL
-        )
-    measures, codes = encoding.measure(train.table)
-    modes = fit_modes(encoding, trusts, measures, codes, members, kept, rng)
+        shape = _shape(profile, len(rows), len(classes))
+        state = State(profile, shape, trusts, np.empty(0, np.int64), [])
+    counts = np.bincount(rows.number[rows.fresh], minlength=len(classes))
+    counts[: len(state.counts)] += state.counts
 
-    prior = np.where([len(each) > 0 for each in members], counts**_PRIOR_POWER, 0)
-    validation = rows[rows.role == VALIDATE]
-    validation = validation[split_sample(validation.number, rng)]
-    val_measures, val_codes = encoding.measure(validation.table)
-    val_inputs = encoding.encode(val_measures, val_codes)
-    if profile == "paper":
+    measures, codes = encoding.measure(train.table)
+    sizes = np.bincount(train.number, minlength=len(classes))
+    members = np.split(np.argsort(train.number, kind="stable"), np.cumsum(sizes)[:-1])
+    modes = fit_modes(encoding, state.trusts, measures, codes, members, rng)
+    sample_rows = min(_SAMPLE_ROWS, _SAMPLE_LOGITS // len(classes))
+    if state.profile == "paper":
+        prior = sizes / sizes.sum()
+        validation = _validation(encoding, rows, prior, sample_rows, rng)
         draw = plain_rows(encoding, measures, codes, train.number, rng)
-        epoch = max(200, len(train) // 256)
-        schedule = Schedule(
-            30 * epoch,
-            256,
-            2e-3,
-            (val_inputs, validation.number) if len(validation) else None,
-            epoch,
-        )
+        epoch = max(200, len(train) // _BATCH)
+        watched = (validation.inputs, validation.classes) if len(validation.classes) else None
+        schedule = Schedule(40 * epoch, _BATCH, 2e-3, watched, epoch)
     else:
-        draw = smoothed_rows(encoding, measures, codes, members, modes, prior / prior.sum(), rng)
-        steps = int(np.clip(25 * len(modes.centres) + len(train) / 20, 400, 40_000))
-        schedule = Schedule(steps, 256, 1e-2)
-    model = RirDa(shape, encoding.inputs, len(classes), seed)
-    if base:
-        weights = base[1].parts["weights"].tensors
-        model.resume([weights[str(at)] for at in range(len(weights))])
+        prior = np.where(sizes > 0, np.maximum(counts, 1) ** _PRIOR_POWER, 0)
+        prior /= prior.sum()
+        validation = _validation(encoding, rows, prior, sample_rows, rng)
+        draw = smoothed_rows(encoding, measures, codes, members, modes, prior, rng)
+        steps = int(np.clip(40 * len(modes.centres) + len(train) // 10, 400, 30_000))
+        schedule = Schedule(steps, _BATCH if steps < 10_000 else 2 * _BATCH, 7e-3)
+    model = state.network(encoding.inputs, len(classes), seed)
     fit(model, draw, schedule, lambda share: report("Training RIR-DA", share))
 
     layers = model.served()
-    seen = np.maximum(np.bincount(validation.number, minlength=len(classes)), 1)
-    weight = (prior / seen)[validation.number]
-    divisor = (
-        calibration.temperature(
-            calibration.activations(layers, val_inputs)[-1],
-            validation.number,
-            weight / weight.mean(),
-        )
-        if len(validation)
-        else 1.0
-    )
-    network = calibration.quantize(layers, draw(_SAMPLE_ROWS)[0], divisor)
-    modes = calibration.with_limit(
-        modes,
-        modes.distances(val_measures, val_codes, validation.number),
-        1 / seen[validation.number],
-    )
-    classifier = Classifier(classes, encoding, network, modes)
-    training = Part(
-        {
-            "profile": profile,
-            "shape": {k: list(v) if isinstance(v, tuple) else v for k, v in asdict(shape).items()},
-        },
-        {"trusts": trusts, "counts": counts},
-        {
-            "replay": split.bounded(rows).to_part(),
-            "weights": Part(tensors={str(at): each for at, each in enumerate(model.get_weights())}),
-        },
-    )
-    test = rows[rows.role == HELD_OUT]
-    metrics: dict[str, Any] = {
-        "profile": profile,
-        "training_rows": len(train),
-        "held_out_rows": len(test),
-        "temperature": divisor,
-        "steps": schedule.steps,
+    network = calibration.quantize(layers, draw(sample_rows)[0], validation)
+    classifier = Classifier(classes, encoding, network, calibration.with_limit(modes, validation))
+    state = replace(state, counts=counts, weights=model.get_weights())
+    metrics = {"profile": state.profile, "training_rows": len(train)}
+    metrics |= _held_out_metrics(classifier, layers, rows[rows.role == HELD_OUT], sample_rows)
+    report("Training RIR-DA", 1.0)
+    return Trained(classifier, state.to_part(split.bounded(rows)), metrics)
+
+
+def float_layers(classifier: Classifier, training: Part) -> FloatLayers:
+    """The float network that the classifier's 16-bit one was rounded from."""
+    state = State.from_part(training, classifier)
+    return state.network(classifier.encoding.inputs, len(classifier.classes)).served()
+
+
+def _shape(profile: str, rows: int, classes: int) -> Shape:
+    if profile == "paper":
+        return _PAPER if rows > _SMALL_ROWS else _PAPER_SMALL
+    return _DEFAULT_LARGE if classes > _MANY_CLASSES else _DEFAULT
+
+
+def _validation(
+    encoding: Encoding, rows: Replay, prior: Float64s, most: int, rng: np.random.Generator
+) -> Validation:
+    """About `most` validation rows at most, weighted to follow `prior`."""
+    rows = rows[rows.role == VALIDATE]
+    size = np.bincount(rows.number, minlength=len(prior))
+    rows = rows[rng.random(len(rows)) * size[rows.number] < most * prior[rows.number]]
+    weights = prior[rows.number] / np.bincount(rows.number, minlength=len(prior))[rows.number]
+    measures, codes = encoding.measure(rows.table)
+    return Validation(measures, codes, encoding.encode(measures, codes), rows.number, weights)
+
+
+def _held_out_metrics(
+    classifier: Classifier, layers: FloatLayers, rows: Replay, most: int
+) -> dict[str, Any]:
+    if not len(rows):
+        return {"held_out_rows": 0}
+    scores = evaluate(classifier.classify(rows.table), rows.labels(classifier))
+    some = rows.table[:: -(-len(rows) // most)]
+    inputs = classifier.encoding.encode(*classifier.encoding.measure(some))
+    exact = calibration.activations(layers, inputs)[-1].argmax(1)
+    return {
+        "held_out_rows": len(rows),
+        "accuracy": scores.accuracy,
+        "mean_recall": scores.mean_recall,
+        "unknown": scores.unknown,
+        "calibration_error": scores.calibration_error,
+        "agreement_with_float": float((classifier.network.predict(inputs)[0] == exact).mean()),
     }
-    if len(test):
-        scores = evaluate(classifier.classify(test.table), test.labels(classifier))
-        metrics |= {
-            "accuracy": scores.accuracy,
-            "mean_recall": scores.mean_recall,
-            "unknown": scores.unknown,
-        }
-    return Trained(classifier, training, metrics)
-
-
-def split_sample(numbers: Int32s, rng: np.random.Generator) -> Bools:
-    return rng.random(len(numbers)) < 300 / np.bincount(numbers)[numbers]
-
-
-def _gather(
-    table: FeatureTable,
-    labels: Category,
-    groups: Int64s | None,
-    held_out: Bools | None,
-    base: tuple[Classifier, Part] | None,
-) -> tuple[tuple[str | None, ...], Replay]:
-    labelled = labels.codes != MISSING
-    if not labelled.any():
-        raise InputError("No row has a label, so there is nothing to learn. Check the column.")
-    names = {
-        code: checked_emitter_name(labels.levels[code])
-        for code in np.unique(labels.codes[labelled])
-    }
-    old = base[0].classes if base else ()
-    classes = (*old, *sorted(set(names.values()) - set(old)))
-    if len(classes) > limits.CLASSES:
-        raise LimitError(f"There are {len(classes)} labels. Use at most {limits.CLASSES}.")
-    position = {name: at for at, name in enumerate(classes)}
-    numbers = np.array(
-        [position[names[c]] if c in names else 0 for c in range(len(labels.levels))], np.int32
-    )[labels.codes[labelled]]
-    if base:
-        base[0].encoding.check_columns(table)
-        table = FeatureTable(
-            {k: table.numbers[k] for k in base[0].numbers},
-            {k: table.categories[k] for k in base[0].categories},
-        )
-    table = table[labelled]
-    keys = split.row_keys(table)
-    roles = split.assign_roles(
-        keys,
-        numbers,
-        None if groups is None else groups[labelled],
-        None if held_out is None else held_out[labelled],
-    )
-    rows = Replay(keys, numbers, roles, np.ones(len(keys), bool), table)
-    if base:
-        rows = split.merge(Replay.from_training(base[1], base[0]), rows)
-    rows.role[(np.bincount(rows.number, rows.role == TRAIN) == 0)[rows.number]] = TRAIN
-    return classes, rows

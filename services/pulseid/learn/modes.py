@@ -1,12 +1,12 @@
 """Finding each class's modes: a few Gaussians with diagonal covariance, however few the rows."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
 
 from pulseid.core.arrays import Bools, Float32s, Float64s, Int32s, Int64s
 from pulseid.core.features import STANDARD_CATEGORIES
+from pulseid.learn.pooling import pooled
 from pulseid.model.encoding import Encoding
 from pulseid.model.modes import Modes, cost_starts
 
@@ -37,39 +37,30 @@ def fit_modes(
     measures: Float32s,
     codes: Int32s,
     members: list[Int64s],
-    kept: Mapping[int, tuple[Float32s, Float32s]],
     rng: np.random.Generator,
 ) -> Modes:
-    """`members` lists each class's rows. `kept` has the centres and inverse deviations of classes
-    that need no new fit. The limit and the odds are left for calibration."""
-    floor, doubt, caps = trusts.T
-    clusters: dict[int, list[_Cluster]] = {}
-    for number, rows in enumerate(members):
-        if len(rows) and number not in kept:
-            chosen = rng.choice(rows, _MOST_ROWS, replace=False) if len(rows) > _MOST_ROWS else rows
-            points = measures[: len(trusts), chosen].T.astype(np.float64)
-            clusters[number] = _clusters(points, floor.astype(np.float64) ** 2)
-
-    everything = [cluster for each in clusters.values() for cluster in each]
-    usual = _usual_variance(everything, [inverse for _, inverse in kept.values()], doubt)
-    found = dict(kept)
-    for number, each in clusters.items():
-        deviations = np.array([_deviation(cluster, usual, floor, doubt) for cluster in each])
-        centres = np.array([cluster.centre for cluster in each])
-        found[number] = centres.astype(np.float32), (1 / deviations).astype(np.float32)
-    nothing = np.empty((0, len(trusts)), np.float32)
-    ordered = [found.get(number, (nothing, nothing)) for number in range(len(members))]
-
-    rows = np.concatenate(members)
-    values = np.isfinite(measures[: len(trusts)]).sum(0) + (codes >= 0).sum(0)
+    """`members` lists each class's rows. The limit and the odds are left for calibration."""
+    floor, doubt, _ = trusts.T.astype(np.float64)
+    judged = measures[: len(trusts)]
+    found = [
+        _clusters(judged[:, rng.permutation(rows)[:_MOST_ROWS]].T.astype(np.float64), floor**2)
+        for rows in members
+    ]
+    count, centre, squares = (
+        np.array([getattr(cluster, field) for each in found for cluster in each])
+        for field in ("count", "centre", "squares")
+    )
+    owner = np.repeat(np.arange(len(found)), [len(each) for each in found])
+    centre, deviation = pooled(owner, count, centre, squares, floor, doubt)
+    values = np.isfinite(judged).sum(0) + (codes >= 0).sum(0)
     return Modes(
-        starts=np.cumsum([0, *(len(centres) for centres, _ in ordered)], dtype=np.int32),
-        centres=np.concatenate([centres for centres, _ in ordered]),
-        inverse_deviations=np.concatenate([inverses for _, inverses in ordered]),
-        caps=caps.copy(),
+        starts=np.searchsorted(owner, np.arange(len(found) + 1)).astype(np.int32),
+        centres=centre.astype(np.float32),
+        inverse_deviations=(1 / deviation).astype(np.float32),
+        caps=trusts[:, 2].copy(),
         level_starts=cost_starts(encoding),
         level_costs=_level_costs(encoding, codes, members),
-        fewest_values=max(1, int(np.quantile(values[rows], 0.25)) // 2),
+        fewest_values=max(1, int(np.quantile(values, 0.25)) // 2),
         limit=LEAST_LIMIT,
         even_odds=LEAST_LIMIT,
     )
@@ -77,8 +68,8 @@ def fit_modes(
 
 def _clusters(points: Float64s, least: Float64s) -> list[_Cluster]:
     """Split (rows, measures) top down while it pays, then let rows move to the likeliest part."""
-    if not points.shape[1]:
-        return [_Cluster.of(points)]
+    if not points.size:
+        return [_Cluster.of(points)] if len(points) else []
     parts, splits = [points], [_best_split(points, least)]
     while len(parts) < _MOST_MODES:
         at = int(np.argmax([gain for gain, _ in splits]))
@@ -125,30 +116,6 @@ def _best_split(points: Float64s, least: Float64s) -> tuple[float, Bools]:
     gains[sides.all(0)] = 0
     best = int(gains.argmax())
     return float(gains[best]), sides[:, best]
-
-
-def _usual_variance(
-    clusters: list[_Cluster], kept_inverses: list[Float32s], doubt: Float32s
-) -> Float64s:
-    """Each measure's median variance over the modes that have enough rows to tell."""
-    variances = [
-        np.where(c.count >= 4, c.squares / np.maximum(c.count - 1, 1), np.nan) for c in clusters
-    ]
-    variances += [row.astype(np.float64) ** -2 for each in kept_inverses for row in each]
-    table = np.ma.masked_invalid(np.array(variances))
-    medians = [column.compressed() for column in table.T]
-    return np.array([np.median(m) if len(m) else d**2 for m, d in zip(medians, doubt, strict=True)])
-
-
-def _deviation(cluster: _Cluster, usual: Float64s, floor: Float32s, doubt: Float32s) -> Float64s:
-    """The deviation to expect of further rows, which is wider the fewer rows have been seen."""
-    count = np.maximum(cluster.count, 1)
-    own = cluster.squares / np.maximum(count - 1, 1)
-    # Variances differ by orders of magnitude between modes, so they are pooled as logarithms.
-    weight = (count - 1) / (count + 1)
-    pooled = (own + floor**2) ** weight * (usual + floor**2) ** (1 - weight)
-    variance = pooled * (1 + 4 / count) + doubt**2 / count**2
-    return np.where(cluster.count > 0, np.sqrt(variance), 1e3)
 
 
 def _level_costs(encoding: Encoding, codes: Int32s, members: list[Int64s]) -> Float32s:

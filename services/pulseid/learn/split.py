@@ -4,17 +4,76 @@ The split follows the rows' own content and no seed, so the same rows always spl
 """
 
 import zlib
+from dataclasses import replace
 
 import numpy as np
 
+from pulseid.core import limits
 from pulseid.core.arrays import Bools, Int32s, Int64s
-from pulseid.core.features import FeatureTable
+from pulseid.core.errors import InputError, LimitError
+from pulseid.core.features import MISSING, Category, FeatureTable
+from pulseid.core.names import checked_emitter_name
+from pulseid.core.parts import Part
+from pulseid.model.classifier import Classifier
 from pulseid.model.replay import HELD_OUT, TRAIN, VALIDATE, Replay
 
 # A class with less than this cannot spare any.
 _LEAST_ROWS, _LEAST_GROUPS = 20, 5
 _KEPT_ROWS = {TRAIN: 400, VALIDATE: 60, HELD_OUT: 200}
 _KEPT_CELLS = 16_000_000
+
+
+def gather(
+    table: FeatureTable,
+    labels: Category,
+    groups: Int64s | None,
+    held_out: Bools | None,
+    base: tuple[Classifier, Part] | None,
+) -> tuple[tuple[str | None, ...], Replay]:
+    """The name of each class number, and the labelled rows and the base's, each with its role."""
+    if any(each is not None and len(each) != len(labels) for each in (table, groups, held_out)):
+        raise InputError("The table needs at least one column, and one label for each row.")
+    if base:
+        base[0].encoding.check_columns(table)
+        table = FeatureTable(
+            {name: table.numbers[name] for name in base[0].numbers},
+            {name: table.categories[name] for name in base[0].categories},
+        )
+    if (columns := len(table.numbers) + len(table.categories)) > limits.COLUMNS:
+        raise LimitError(f"The table has {columns} columns. Use at most {limits.COLUMNS}.")
+    labelled = labels.codes != MISSING
+    classes, numbers = _number(labels[labelled], base[0].classes if base else ())
+    table = table if labelled.all() else table[labelled]
+    keys = row_keys(table)
+    roles = assign_roles(
+        keys,
+        numbers,
+        None if groups is None else groups[labelled],
+        None if held_out is None else held_out[labelled],
+    )
+    rows = Replay(keys, numbers, roles, np.ones(len(keys), bool), table)
+    if base:
+        rows = _merge(Replay.from_training(base[1], base[0]), rows)
+    rows.role[(np.bincount(rows.number, rows.role == TRAIN) == 0)[rows.number]] = TRAIN
+    return classes, rows
+
+
+def _number(labels: Category, old: tuple[str | None, ...]) -> tuple[tuple[str | None, ...], Int32s]:
+    """New names follow the old ones, in alphabetical order."""
+    if not len(labels):
+        raise InputError("No row has a label, so there is nothing to learn. Check the column.")
+    used = np.flatnonzero(np.bincount(labels.codes))
+    names = [checked_emitter_name(labels.levels[code]) for code in used]
+    classes = (*old, *sorted(set(names) - set(old)))
+    if len(classes) > limits.CLASSES:
+        raise LimitError(
+            f"There are {len(classes):,} different labels, and a model holds at most "
+            f"{limits.CLASSES:,}. Check that the label column names emitters."
+        )
+    position = {name: at for at, name in enumerate(classes)}
+    numbers = np.zeros(len(labels.levels), np.int32)
+    numbers[used] = [position[name] for name in names]
+    return classes, numbers[labels.codes]
 
 
 def row_keys(table: FeatureTable) -> Int64s:
@@ -52,19 +111,15 @@ def assign_roles(
     return roles[group] if held_out is None else np.where(held_out, HELD_OUT, roles[group])
 
 
-def merge(stored: Replay, given: Replay) -> Replay:
+def _merge(stored: Replay, given: Replay) -> Replay:
     """Both together. A row that is given again keeps its role, and takes its new label."""
     _, old, again = np.intersect1d(stored.key, given.key, return_indices=True)
     role, fresh = given.role.copy(), given.fresh.copy()
     role[again] = stored.role[old]
     fresh[again] = stored.number[old] != given.number[again]
     others = np.setdiff1d(np.arange(len(stored)), old)
-    stale = Replay(
-        stored.key, stored.number, stored.role, np.zeros(len(stored), bool), stored.table
-    )
-    return Replay.concatenate(
-        [stale[others], Replay(given.key, given.number, role, fresh, given.table)]
-    )
+    stale = replace(stored, fresh=np.zeros(len(stored), bool))[others]
+    return Replay.concatenate([stale, replace(given, role=role, fresh=fresh)])
 
 
 def bounded(rows: Replay) -> Replay:
