@@ -119,27 +119,37 @@ def _find_band(power: Float32s) -> tuple[float, float, float]:
     total = np.zeros(2 * count + 1)
     for k in range(2 * count):
         total[k + 1] = total[k] + 0.5 * (power[k if k < count else k - count] - 1.0)
+    # Lengths grow, and starts advance, by 4% of the length.
+    lengths = [1]
+    while lengths[-1] < count:
+        lengths.append(min(count, lengths[-1] + 1 + lengths[-1] // 24))
+
+    peaks = np.empty(len(lengths))
     best, best_centre, best_length = -np.inf, 0.0, 1
+    for index, length in enumerate(lengths):
+        most, where = -np.inf, 0
+        for start in range(0, count, 1 + length // 24):
+            energy = total[np.uint64(start + length)] - total[np.uint64(start)]
+            if energy > most:
+                most, where = energy, start
+        peaks[index] = (most - _DOUBT * np.sqrt(0.5 * length)) * (0.5 * length) ** -_EDGE
+        if peaks[index] > best:
+            best, best_centre, best_length = peaks[index], where + 0.5 * (length - 1), length
+
+    softness = 0.01 * abs(best) + 0.2 * (0.5 * best_length) ** (0.5 - _EDGE)
     weights = centres = widths = energies = 0.0
-    for averaging in range(2):
-        softness = 0.01 * abs(best) + 0.2 * (0.5 * best_length) ** (0.5 - _EDGE)
-        length = 1
-        while length <= count:
-            doubt, scale = _DOUBT * np.sqrt(0.5 * length), (0.5 * length) ** -_EDGE
-            stride = 1 + length // 24
-            for start in range(0, count, stride):
-                energy = total[start + length] - total[start]
-                score = (energy - doubt) * scale
-                centre = start + 0.5 * (length - 1)
-                if not averaging:
-                    if score > best:
-                        best, best_centre, best_length = score, centre, length
-                elif score > best - 8 * softness:
-                    weight = np.exp((score - best) / softness)
-                    weights += weight
-                    centres += weight * ((centre - best_centre + count / 2) % count - count / 2)
-                    widths += weight * length
-                    energies += weight * energy
-            length = count if length < count < length + stride else length + stride
+    for index, length in enumerate(lengths):
+        if peaks[index] < best - 8 * softness:
+            continue
+        doubt, scale = _DOUBT * np.sqrt(0.5 * length), (0.5 * length) ** -_EDGE
+        for start in range(0, count, 1 + length // 24):
+            energy = total[np.uint64(start + length)] - total[np.uint64(start)]
+            behind = (best - (energy - doubt) * scale) / softness
+            if behind < 8:
+                weight, away = np.exp(-behind), start + 0.5 * (length - 1) - best_centre
+                weights += weight
+                centres += weight * (away - count * np.rint(away / count))
+                widths += weight * length
+                energies += weight * energy
     centre = (best_centre + centres / weights + count / 2) % count - count / 2
     return centre / 2, widths / weights / 2, max(energies / weights, 0.0)

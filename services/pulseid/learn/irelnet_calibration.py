@@ -16,14 +16,17 @@ from pulseid.sim.waveforms import Waveform, draw_waveform
 
 _CLASSES, _QUERIES, _NOISES = 6, 4, 4
 _SHOTS = (1, 1, 2, 3, 4, 5, 6, 6, 6, 9, 14)
+_SAMPLES = ((48, 160), (160, 1200), (1200, 6000))
 _UNITS = 32
 
 
 def compare_group(net: IRelNet, rng: np.random.Generator) -> tuple[Float32s, Bools]:
     """Enrol a few classes, and measure pulses of each, and noise, against all of them."""
-    waveforms, enrolled = _draw_group(rng), draw_reception(rng)
+    shortest, longest = _SAMPLES[rng.choice(3, p=[0.12, 0.8, 0.08])]
+    samples = round(np.exp(rng.uniform(np.log(shortest), np.log(longest))))
+    waveforms, enrolled = _draw_group(rng), draw_reception(rng, samples)
     # Emitters are often enrolled on a better or a worse day than they are met on.
-    later = enrolled if rng.random() < 0.75 else draw_reception(rng, enrolled.samples)
+    later = enrolled if rng.random() < 0.75 else draw_reception(rng, samples)
     modes, queries = [], []
     for index, waveform in enumerate(waveforms):
         shots = int(rng.choice(_SHOTS))
@@ -32,10 +35,10 @@ def compare_group(net: IRelNet, rng: np.random.Generator) -> tuple[Float32s, Boo
             pulses[shots:] = receive_class(waveform, later, _QUERIES, rng)
         modes.append(Mode.learn(net, [Probe.of(net, each.samples) for each in pulses[:shots]]))
         queries += [(index, each.samples) for each in pulses[shots:]]
-    lengths = np.exp(rng.uniform(np.log(16), np.log(4000), _NOISES)).astype(int)
-    queries += [(-1, noise(length, 1.0, rng)) for length in (enrolled.samples, *lengths[1:])]
-    probes = [Probe.of(net, samples) for _, samples in queries]
-    measures = [mode.measures(net, probe) for probe in probes for mode in modes]
+    lengths = np.exp(rng.uniform(np.log(10), np.log(6000), _NOISES)).astype(int)
+    queries += [(-1, noise(length, 1.0, rng)) for length in (samples, *lengths[1:])]
+    probes = [Probe.of(net, pulse) for _, pulse in queries]
+    measures = [m.measures(p, net.relate(m.half, p.half)) for p in probes for m in modes]
     same = [source == index for source, _ in queries for index in range(len(modes))]
     return np.array(measures, np.float32), np.array(same)
 

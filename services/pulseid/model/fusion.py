@@ -1,5 +1,6 @@
 """The small network that turns several measures of likeness into one calibrated score."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -15,7 +16,7 @@ MEASURES = 26
 
 @dataclass(frozen=True, eq=False)
 class Fusion:
-    """log-odds = [x, tanh([x, 1] hidden), 1] output, for measures x of shape (pairs, MEASURES)."""
+    """log-odds = [x, tanh([x, 1] hidden), 1] output, for a vector x of MEASURES values."""
 
     hidden: Float32s
     output: Float32s
@@ -30,10 +31,12 @@ class Fusion:
         ):
             raise ModelError("The model's calibration is malformed. Fetch the model again.")
 
-    def __call__(self, measures: Float32s) -> Float32s:
-        units = np.tanh(measures @ self.hidden[:-1] + self.hidden[-1])
-        score = measures @ self.output[:MEASURES] + units @ self.output[MEASURES:-1]
-        return np.asarray(score + self.output[-1], np.float32)
+    def __call__(self, measures: Sequence[float]) -> float:
+        x = np.array(measures, np.float32)
+        units = np.tanh(x @ self.hidden[:-1] + self.hidden[-1])
+        return float(
+            x @ self.output[:MEASURES] + units @ self.output[MEASURES:-1] + self.output[-1]
+        )
 
     @classmethod
     def network_only(cls) -> Self:

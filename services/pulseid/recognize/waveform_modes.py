@@ -1,5 +1,6 @@
 """One waveform of an emitter, and the measures of how like it a pulse is."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
@@ -17,6 +18,9 @@ from pulseid.model.irelnet import IRelNet
 # The correlations gain little from more examples than this, and cost time for each.
 _MOST_CORRELATED = 12
 _TRAITS = 12
+_PLAIN_SCORE = 3.0
+# Above this E/N0, IRelNet alone can be trusted to rule a waveform out, by a logit below APART.
+CLEAR, APART = 150.0, -5.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,10 +61,11 @@ class Mode:
         track, track_fits = learn_track(spectra)
         replica, replica_fits = learn_replica(spectra)
         left_out = []
-        for index, *fits in zip(chosen, track_fits, replica_fits, strict=False):
+        for index, track_fit, replica_fit in zip(chosen, track_fits, replica_fits, strict=False):
             probe, others = probes[index], np.delete(embeddings, index, axis=0)
             half, direction = net.class_half(others), _direction(others.mean(axis=0))
-            left_out.append(_likeness(net, probe, half, direction, *fits))  # type: ignore[arg-type]
+            logit = net.relate(half, probe.half)
+            left_out.append(_likeness(probe, logit, direction, track_fit, replica_fit))
         log_widths = np.log([each.width for each in spectra])
         traits = [
             np.median(log_widths),
@@ -73,18 +78,31 @@ class Mode:
         half, direction = net.class_half(embeddings), _direction(embeddings.mean(axis=0))
         return cls(half, direction, track, replica, np.array(traits, np.float32))
 
-    def measures(self, net: IRelNet, probe: Probe) -> list[float]:
-        """What `Fusion` takes: IRelNet's logit first."""
+    def score(self, net: IRelNet, probe: Probe) -> float:
+        """Log-odds that the pulse is of this waveform."""
+        logit, spectrum = net.relate(self.half, probe.half), probe.spectrum
+        log_width, purity, log_energy = self.traits[:3].tolist()
+        if _is_plain(spectrum.width, spectrum.purity) and _is_plain(
+            math.exp(min(log_width, 9)), purity
+        ):
+            # An oscillator that settles bends a long plain pulse more than a short one.
+            return max(_PLAIN_SCORE, net.fusion(self.measures(probe, logit)))
+        if logit < APART and min(_log_energy(spectrum), log_energy) > math.log(CLEAR):
+            return logit
+        return net.fusion(self.measures(probe, logit))
+
+    def measures(self, probe: Probe, logit: float) -> list[float]:
+        """What `Fusion` takes, beginning with IRelNet's logit."""
         spectrum = probe.spectrum
         track, replica = self.track.fit(spectrum), self.replica.fit(spectrum)
         traits: list[float] = self.traits.tolist()
         return [
-            *_likeness(net, probe, self.half, self.direction, track, replica),
+            *_likeness(probe, logit, self.direction, track, replica),
             _within(track.log_ratio, -20, 50),
             _within(replica.energy, 0, 50),
             abs(track.stretch),
-            _within(abs(np.log(spectrum.width) - traits[0]), 0, 2),
-            _within(np.log(spectrum.width), 0, 6),
+            _within(abs(math.log(spectrum.width) - traits[0]), 0, 2),
+            _within(math.log(spectrum.width), 0, 6),
             _log_energy(spectrum),
             spectrum.purity,
             _within(traits[0], 0, 6),
@@ -136,23 +154,22 @@ def evenly(count: int, most: int) -> list[int]:
 
 
 def _likeness(
-    net: IRelNet,
-    probe: Probe,
-    half: Int16s,
-    direction: Float32s,
-    track: TrackFit,
-    replica: ReplicaFit,
+    probe: Probe, logit: float, direction: Float32s, track: TrackFit, replica: ReplicaFit
 ) -> list[float]:
     energy = probe.spectrum.energy + 10
     return [
-        net.relate(half, probe.half),
+        logit,
         float(direction @ probe.direction),
         _within(track.cosine, 0, 1.3),
         _within((track.log_ratio + 30) / (energy + 10), 0, 1.5),
-        _within(np.arcsinh(track.log_ratio / 10), -2, 5),
+        _within(math.asinh(track.log_ratio / 10), -2, 5),
         _within(replica.energy / energy, 0, 1.3),
-        _within(np.log1p(replica.energy), 0, 7),
+        _within(math.log1p(replica.energy), 0, 7),
     ]
+
+
+def _is_plain(width: float, purity: float) -> bool:
+    return width < 3.3 and purity > 0.55
 
 
 def _direction(embedding: Int16s | Float32s) -> Float32s:
@@ -163,7 +180,7 @@ def _direction(embedding: Int16s | Float32s) -> Float32s:
 
 
 def _log_energy(spectrum: Spectrum) -> float:
-    return _within(np.log(spectrum.energy + 10), 0, 9)
+    return _within(math.log(spectrum.energy + 10), 0, 9)
 
 
 def _within(value: float, low: float, high: float) -> float:

@@ -8,15 +8,13 @@ from pulseid.core.arrays import Float32s, Int64s
 from pulseid.core.parts import Part
 from pulseid.core.pulses import Snippet
 from pulseid.model.irelnet import IRelNet
-from pulseid.recognize.waveform_modes import Mode, Probe, evenly
+from pulseid.recognize.waveform_modes import APART, CLEAR, Mode, Probe, evenly
 
 # Waveforms that get the full comparison. The others are ruled out by their embedding alone.
-SHORTLIST = 8
+SHORTLIST = 16
 
 _MOST_EXAMPLES = 48
-# Examples are of different waveforms if IRelNet's logit for them is lower than this, and both are
-# clear enough (in E/N0) for it to know.
-_APART, _CLEAR = -4.0, 150.0
+_MOST_MODES = 8
 # Queries whose embeddings are held at one time.
 _BATCH = 64
 
@@ -31,18 +29,18 @@ def make_template(net: IRelNet, snippets: Sequence[Snippet]) -> Part:
 def _by_waveform(net: IRelNet, probes: list[Probe]) -> list[list[Probe]]:
     """Groups with no likeness between them, largest first. Rare ones are taken for strays."""
     groups: list[list[Probe]] = []
-    for probe in (each for each in probes if each.spectrum.energy >= _CLEAR):
+    for probe in (each for each in probes if each.spectrum.energy >= CLEAR):
         half = net.class_half(probe.embedding[None])
-        alike = [g for g in groups if any(net.relate(half, other.half) > _APART for other in g)]
+        alike = [g for g in groups if any(net.relate(half, other.half) > APART for other in g)]
         groups = [g for g in groups if g not in alike]
         groups.append([*(other for group in alike for other in group), probe])
     if len(groups) < 2:
         return [probes] if probes else []
     halves = [net.class_half(np.array([each.embedding for each in group])) for group in groups]
-    for probe in (each for each in probes if each.spectrum.energy < _CLEAR):
+    for probe in (each for each in probes if each.spectrum.energy < CLEAR):
         groups[int(np.argmax([net.relate(half, probe.half) for half in halves]))].append(probe)
     groups.sort(key=len, reverse=True)
-    return [group for group in groups if 6 * len(group) >= len(groups[0])][:SHORTLIST]
+    return [group for group in groups if 6 * len(group) >= len(groups[0])][:_MOST_MODES]
 
 
 class WaveformIndex:
@@ -67,17 +65,20 @@ class WaveformIndex:
         -inf. Emitters that share a waveform tie, so narrow a large gallery with `among` first.
         """
         scores = np.full((len(snippets), self._templates), -np.inf, np.float32)
-        modes, directions = np.arange(len(self._modes)), self._directions
+        modes = np.arange(len(self._modes))
+        most = SHORTLIST
         if among is not None:
             modes = modes[np.isin(self._owner, among)]
+            most = len(modes) if len(among) <= SHORTLIST else SHORTLIST
         for first in range(0, len(snippets) if len(modes) else 0, _BATCH):
             probes = [Probe.of(self.net, s.samples) for s in snippets[first : first + _BATCH]]
             chosen = np.broadcast_to(modes, (len(probes), len(modes)))
-            if len(modes) > SHORTLIST:
-                cosines = (np.array([probe.direction for probe in probes]) @ directions.T)[:, modes]
-                chosen = modes[np.argpartition(-cosines, SHORTLIST)[:, :SHORTLIST]]
+            if len(modes) > most:
+                directions = np.array([probe.direction for probe in probes])
+                cosines = (directions @ self._directions.T)[:, modes]
+                chosen = modes[np.argpartition(-cosines, most)[:, :most]]
             for row, probe, listed in zip(scores[first:], probes, chosen, strict=False):
-                measures = [self._modes[index].measures(self.net, probe) for index in listed]
-                fused = self.net.fusion(np.array(measures, np.float32))
-                np.maximum.at(row, self._owner[listed], fused)
+                for index in listed.tolist():
+                    owner = self._owner[index]
+                    row[owner] = max(row[owner], self._modes[index].score(self.net, probe))
         return scores
