@@ -1,0 +1,185 @@
+"""Where pulses start and stop, from power over the noise floor (`ratio`)."""
+
+import numpy as np
+
+from pulseid.core.arrays import Bools, Complex64s, Float32s, Float64s, Int64s
+from pulseid.core.jit import fast_kernel, kernel
+
+_CHUNK = 32
+# Amplitudes of noise of unit power have this mean and standard deviation.
+_NOISE_MEAN, _NOISE_SPREAD = 0.886, 0.463
+
+
+@fast_kernel
+def ratios(samples: Complex64s, noise: Float64s, segment: int) -> Float32s:
+    """|samples|^2 over the `noise` of their segment."""
+    ratio = np.empty(len(samples), np.float32)
+    for at in range(len(noise)):
+        part, out = samples[at * segment : (at + 1) * segment], ratio[at * segment :]
+        scale = np.float32(1 / noise[at])
+        for n in range(len(part)):
+            out[n] = (part[n].real * part[n].real + part[n].imag * part[n].imag) * scale
+    return ratio
+
+
+@kernel
+def find_bursts(ratio: Float32s, start: int, stop: int, drift: float, threshold: float) -> Int64s:
+    """Spans (k, 2) that hold signal.
+
+    Page's test finds them with no window to suit to the pulse. Within a strong span it runs again
+    with the drift that is best for that level, ln(1 + s) (1 + 1/s), which shows shorter gaps.
+    """
+    found = [0][:0]
+    outer = _page(ratio, start, stop, drift, threshold, threshold)
+    for at in range(0, len(outer), 2):
+        first, last = outer[at], outer[at + 1]
+        snr = _mean(ratio, first, last) - 1
+        if snr < 4:
+            found.extend(outer[at : at + 2])
+        else:
+            finer = min(3.5, np.log1p(snr) * (1 + 1 / snr))
+            inner = _page(ratio, first, last, finer, 0.8 * threshold, 0.35 * threshold)
+            found.extend(inner if len(inner) else outer[at : at + 2])
+    return np.array(found).reshape(-1, 2)
+
+
+@kernel
+def _page(
+    ratio: Float32s, start: int, stop: int, drift: float, rise: float, fall: float
+) -> list[int]:
+    """Starts and stops of spans where sum(ratio - drift) rises by `rise`, then falls by `fall`."""
+    edges = [0][:0]
+    n = start
+    while n < stop:
+        total, first = 0.0, n
+        while n < stop and total <= rise:
+            total = max(0.0, total + (ratio[n] - drift))
+            n += 1
+            first = n if total == 0.0 else first
+        if total <= rise:
+            break
+        total, last = 0.0, n
+        while n < stop and total >= -fall:
+            total = min(0.0, total + (ratio[n] - drift))
+            n += 1
+            last = n if total == 0.0 else last
+        edges.append(first)
+        edges.append(last)
+        n = last
+    return edges
+
+
+@kernel
+def _mean(ratio: Float32s, start: int, stop: int) -> float:
+    total = 0.0
+    for n in range(start, stop):
+        total += ratio[n]
+    return total / (stop - start)
+
+
+@kernel
+def is_uneven(ratio: Float32s, bursts: Int64s) -> Bools:
+    """Whether a burst's power varies more than noise explains, as it does where two pulses beat.
+
+    A steady signal of mean ratio m has variance 2m - 1, whatever its phase or frequency does.
+    """
+    uneven = np.zeros(len(bursts), np.bool_)
+    for at in range(len(bursts)):
+        for start in range(bursts[at, 0] + 4, bursts[at, 1] - 4 - _CHUNK // 2, _CHUNK // 2):
+            stop = min(start + _CHUNK, bursts[at, 1] - 4)
+            mean, variance = _mean(ratio, start, stop), 0.0
+            for n in range(start, stop):
+                variance += (ratio[n] - mean) ** 2 / (stop - start)
+            if variance > 2.6 * 2 * mean + 0.004 * mean * mean:
+                uneven[at] = True
+                break
+    return uneven
+
+
+@kernel
+def find_edges(ratio: Float32s, bursts: Int64s, threshold: float) -> Float64s:
+    """(k, 2) half-amplitude edges, in samples and parts of a sample, of the pulses in `bursts`.
+
+    A burst is one pulse unless it is keyed: a fifth of it or more lies 12 dB below the rest. The
+    dips of a phase code, a fade or a beat are too brief for that.
+    """
+    edges = [0.0][:0]
+    for at in range(len(bursts)):
+        first, last, level = _trimmed(ratio, bursts[at, 0], bursts[at, 1])
+        deep, low, runs = level / 16, 0, 1
+        for n in range(first + 1, last):
+            low += ratio[n] < deep
+            runs += ratio[n] < deep <= ratio[n - 1]
+        parts = [first, last]
+        if level > 30 and low >= 0.2 * (last - first):
+            on = (last - first - low) / runs
+            parts = _keyed(ratio, first, last, deep, 1 if on <= 6 else max(2, int(on / 10)))
+        for k in range(0, len(parts), 2):
+            if len(parts) > 2:
+                if (_mean(ratio, parts[k], parts[k + 1]) - 1) * (
+                    parts[k + 1] - parts[k]
+                ) < threshold:
+                    continue
+                first, last, level = _trimmed(ratio, parts[k], parts[k + 1])
+            edges.append(first + _between(ratio, first - 1, first, level))
+            edges.append(last - _between(ratio, last, last - 1, level))
+    return np.array(edges).reshape(-1, 2)
+
+
+@kernel
+def _keyed(ratio: Float32s, start: int, stop: int, deep: float, gap: int) -> list[int]:
+    parts, low = [start], 0
+    for n in range(start, stop):
+        if ratio[n] < deep:
+            low += 1
+            continue
+        if low >= gap and n - low > start:
+            parts.append(n - low)
+            parts.append(n)
+        low = 0
+    parts.append(stop)
+    return parts
+
+
+@kernel
+def _trimmed(ratio: Float32s, start: int, stop: int) -> tuple[int, int, float]:
+    """The span without its tails, and the mean ratio where it is on."""
+    level = _mean(ratio, start, stop)
+    for _ in range(3 if level > 20 else 0):
+        total, members = 0.0, 0
+        for n in range(start, stop):
+            if 4 * ratio[n] >= level:
+                total, members = total + ratio[n], members + 1
+        level = total / members
+    # Halfway from the noise to the signal is where an edge is most likely, at any level.
+    amplitude = np.sqrt(max(level - 0.5, 1.0))
+    half = (amplitude + _NOISE_MEAN * min(1.0, 4 / amplitude)) / 2
+    sure = 10 * _NOISE_SPREAD**2 / max(half - _NOISE_MEAN, 0.1) + 1
+    first = _edge(ratio, start, stop, 1, half, sure)
+    last = _edge(ratio, stop - 1, first - 1, -1, half, sure) + 1
+    return first, last, level
+
+
+@kernel
+def _edge(ratio: Float32s, start: int, stop: int, step: int, half: float, sure: float) -> int:
+    """Coming from `start`, where the amplitude first stays above `half`."""
+    total, best, edge, candidate = 0.0, 0.0, start, start
+    for n in range(start, stop, step):
+        total += np.sqrt(ratio[n]) - half
+        if total <= 0:
+            total, candidate = 0.0, n + step
+        elif total > best:
+            best, edge = total, candidate
+            if total > sure:
+                break
+    return edge
+
+
+@kernel
+def _between(ratio: Float32s, outside: int, inside: int, level: float) -> float:
+    """How far inwards of the boundary between two samples the amplitude crosses its half."""
+    if level < 100 or not 0 <= outside < len(ratio):
+        return 0.0
+    low, high = np.sqrt(max(ratio[outside] - 3, 0.0)), np.sqrt(ratio[inside])
+    crossing: float = (np.sqrt(level) / 2 - low) / max(high - low, 1e-9)
+    return min(max(crossing - 0.5, -0.45), 0.45)
