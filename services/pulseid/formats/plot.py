@@ -62,8 +62,8 @@ def pulse_figure(pulses: Pulses, labels: Category) -> "Figure":
     for name, colour in zip(sorted(present.keys() - {UNKNOWN}), cycle(PALETTE)):
         layers.append((name, present[name], {"color": colour, "marker": "s", "markersize": 1.5}))
     if UNKNOWN in present:
-        style = {"color": UNKNOWN_COLOUR, "marker": "x", "markersize": 3, "markeredgewidth": 0.6}
-        layers.append((UNKNOWN, present[UNKNOWN], style))
+        cross = {"color": UNKNOWN_COLOUR, "marker": "x", "markersize": 3, "markeredgewidth": 0.6}
+        layers.append((UNKNOWN, present[UNKNOWN], cross))
 
     figure = Figure(figsize=(12, 6), dpi=130, layout="constrained")
     axes = figure.subplots()

@@ -1,1 +1,1 @@
-"""The REST gateway and the operator's console."""
+"""The REST gateway and the console. It keeps no state: each call goes on to another service."""

@@ -1,0 +1,175 @@
+"""Signals in, verdicts out. These are the busy routes, so they read the raw request."""
+
+import asyncio
+import hashlib
+from dataclasses import replace
+from functools import lru_cache
+from typing import Any, Literal
+
+from fastapi import Request, Response
+from pydantic import Field
+
+from pulseid.core.errors import ForbiddenError, InputError
+from pulseid.dsp.timeline import time_order
+from pulseid.formats.options import ReadOptions
+from pulseid.formats.sources import FeatureRows, PulseList, PulseStack, Recording, Source
+from pulseid.formats.tables import empty_pulse_list
+from pulseid.gateway import shapes
+from pulseid.gateway.answers import rows_answer, trains_answer
+from pulseid.gateway.edges import Edge
+from pulseid.gateway.encoding import Json, json_response
+from pulseid.gateway.routes.common import Text, gives, topic
+from pulseid.gateway.uploads import FileQuery, Upload, query_of, takes_file, upload_of
+from pulseid.runtime.tokens import Role
+from pulseid.wire.edge_client import EdgeClient
+from pulseid.wire.v1.edge_pb2 import ModelInfo
+
+router = topic("Identify")
+
+_INLINE_ROWS = 10_000
+_Table = Literal["pulses", "features"] | None
+_HOMES = {
+    PulseList: ("a pulse list", "/v1/pulses"),
+    FeatureRows: ("a feature table", "/v1/features"),
+    Recording: ("a recording", "/v1/recordings"),
+    PulseStack: ("a stack of cut pulses", "/v1/recordings"),
+}
+
+
+class RowsQuery(FileQuery):
+    site: Text = Field("", description="Where it was heard, if not at the edge's own site.")
+    receiver: Text = Field("", description="Its trains carry on from request to request.")
+
+
+class SignalQuery(RowsQuery):
+    plot: bool = Field(False, description="Add `plot`: a sample of the pulses, for drawing.")
+    flush: bool = Field(False, description="Settle everything, and end the receiver's stream.")
+    pulses: bool = Field(False, description="Add `pulse_train`: each pulse's train, in order.")
+
+
+def _described(query: type[FileQuery], content: Json, answer: Json) -> dict[str, Any]:
+    extra = takes_file(query, content, shapes.IDEMPOTENCY_KEY)
+    return {"openapi_extra": extra, "responses": gives(answer)}
+
+
+@router.post(
+    "/v1/features",
+    summary="Name each row of a feature table",
+    **_described(RowsQuery, shapes.FEATURES, shapes.VERDICTS),
+)
+async def identify_features(request: Request) -> Response:
+    """The table needs the columns that the live model was trained on. Others are ignored."""
+    return await _identify(request, "features", "/v1/features")
+
+
+@router.post(
+    "/v1/pulses",
+    summary="Sort pulses into trains, and name them",
+    **_described(SignalQuery, shapes.PULSES, shapes.TRAINS),
+)
+async def identify_pulses(request: Request) -> Response:
+    """The body is a pulse list: CSV, JSON, JSON Lines, Parquet, xlsx or HDF5."""
+    return await _identify(request, "pulses", "/v1/pulses")
+
+
+@router.post(
+    "/v1/recordings",
+    summary="Find the pulses in I/Q, and name them",
+    **_described(SignalQuery, {}, shapes.EITHER),
+)
+async def identify_recording(request: Request) -> Response:
+    """The body is raw samples, a SigMF archive, WAV, `.npy`, MATLAB or HDF5, or a form with
+    SigMF's `meta` and `data`. A stack of cut pulses gets one verdict a pulse.
+    """
+    return await _identify(request, None, "/v1/recordings")
+
+
+@router.post(
+    "/v1/files",
+    summary="Identify a file of any kind",
+    **_described(SignalQuery, {"text/csv": shapes.PULSES["text/csv"]}, shapes.EITHER),
+)
+async def identify_file(request: Request) -> Response:
+    """Answers as the route for that kind of file would."""
+    return await _identify(request, None, None)
+
+
+async def _identify(request: Request, table: _Table, route: str | None) -> Response:
+    query = query_of(request, SignalQuery)
+    caller, key = request.user, request.headers.get("idempotency-key", "")
+    if caller.role == Role.RECEIVER and query.receiver.strip() not in {"", caller.name}:
+        raise ForbiddenError(f"This credential is for the receiver {caller.name!r}, and no other.")
+    # The edge sees one caller, the gateway, so different callers' keys are kept apart here.
+    key = key and hashlib.sha256(f"{caller.name}\n{key}".encode()).hexdigest()
+    edge: Edge = request.app.state.backends.edges.choose(query.receiver.strip(), key)
+    upload = await upload_of(request, query)
+    fields = {"receiver": query.receiver, "site": query.site, "idempotency_key": key}
+
+    async def attempt(model: ModelInfo) -> Response:
+        source = await _read(upload, _options(query, table, _columns(model)), query, route)
+        return await _answer(edge.client, source, query, fields)
+
+    model = edge.model or await edge.describe()
+    try:
+        return await attempt(model)
+    except InputError:
+        # The edge may have just swapped to a model with other columns. A refusal stores nothing.
+        if table == "pulses" or _columns(newer := await edge.describe()) == _columns(model):
+            raise
+    return await attempt(newer)
+
+
+def _columns(model: ModelInfo) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    return tuple(model.numbers), tuple(model.categories)
+
+
+@lru_cache(maxsize=256)
+def _options(
+    query: FileQuery, table: _Table, columns: tuple[tuple[str, ...], tuple[str, ...]]
+) -> ReadOptions:
+    numbers, categories = columns
+    features = (*numbers, *categories) or None
+    return query.read_options(expect=table, features=features, categories=categories)
+
+
+async def _read(
+    upload: Upload, options: ReadOptions, query: SignalQuery, route: str | None
+) -> Source:
+    if query.flush and not upload.data and upload.metadata is None:
+        return empty_pulse_list(options)
+    source = await upload.read(options)
+    kind, home = _HOMES[type(source)]
+    if route not in {None, home}:
+        raise InputError(f"The body is {kind}. Post it to {home}.")
+    return source
+
+
+async def _answer(
+    edge: EdgeClient, source: Source, query: SignalQuery, fields: dict[str, Any]
+) -> Response:
+    if isinstance(source, FeatureRows | PulseStack):
+        if isinstance(source, FeatureRows):
+            answer = await edge.classify(source.table, **fields)
+        else:
+            answer = await edge.identify_snippets(source.snippets, source.baseband, **fields)
+        if len(answer.verdicts or ()) <= _INLINE_ROWS:
+            return json_response(rows_answer(answer, source))
+        return await asyncio.to_thread(lambda: json_response(rows_answer(answer, source)))
+
+    order, each_pulse = None, query.pulses or query.plot
+    fields = fields | {"flush": query.flush, "want_pulse_train": each_pulse}
+    if isinstance(source, Recording):
+        # Parts of one endless recording carry no time of their own.
+        follow_on = bool(query.receiver) and not any(c.start_ns for c in source.captures)
+        answer = await edge.identify(
+            source.chunks(), want_pulses=each_pulse, follow_on=follow_on, **fields
+        )
+    else:
+        if query.receiver:  # The edge sorts only a request that stands alone.
+            order, notes = await asyncio.to_thread(time_order, source.pulses)
+            source = replace(source, notes=(*source.notes, *notes))
+        pulses = source.pulses if order is None else source.pulses[order]
+        answer = await edge.identify(pulses, **fields)
+    return await asyncio.to_thread(
+        lambda: json_response(trains_answer(answer, source, order, query.pulses, query.plot))
+    )
