@@ -739,7 +739,9 @@ class ReceiverHealth(_message.Message):
     site: _builtins.str
     pulses: _builtins.float
     state: _builtins.str
-    """"active"; "quiet": it sends, but no pulse for a minute; "silent": nothing sent for a minute."""
+    """"active"; "quiet": it sends, but no pulse for a minute; "silent": nothing sent for a minute;
+    "offline": its edge is.
+    """
     @_builtins.property
     def last_contact(self) -> _timestamp_pb2.Timestamp: ...
     @_builtins.property
@@ -1432,15 +1434,22 @@ class SelfTestReport(_message.Message):
         edge: _builtins.str = ...,
         model_version: _builtins.int = ...,
         passed: _builtins.bool = ...,
-        mean_recall: _builtins.float = ...,
-        strangers_caught: _builtins.float = ...,
+        mean_recall: _builtins.float | None = ...,
+        strangers_caught: _builtins.float | None = ...,
         emitters: _abc.Iterable[Global___SelfTestEmitter] | None = ...,
         message: _builtins.str = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_mean_recall", b"_mean_recall", "_strangers_caught", b"_strangers_caught", "mean_recall", b"mean_recall", "strangers_caught", b"strangers_caught"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["edge", b"edge", "emitters", b"emitters", "mean_recall", b"mean_recall", "message", b"message", "model_version", b"model_version", "passed", b"passed", "strangers_caught", b"strangers_caught"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_mean_recall", b"_mean_recall", "_strangers_caught", b"_strangers_caught", "edge", b"edge", "emitters", b"emitters", "mean_recall", b"mean_recall", "message", b"message", "model_version", b"model_version", "passed", b"passed", "strangers_caught", b"strangers_caught"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    _WhichOneofReturnType__mean_recall: _TypeAlias = _typing.Literal["mean_recall"]  # noqa: Y015
+    _WhichOneofArgType__mean_recall: _TypeAlias = _typing.Literal["_mean_recall", b"_mean_recall"]  # noqa: Y015
+    _WhichOneofReturnType__strangers_caught: _TypeAlias = _typing.Literal["strangers_caught"]  # noqa: Y015
+    _WhichOneofArgType__strangers_caught: _TypeAlias = _typing.Literal["_strangers_caught", b"_strangers_caught"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__mean_recall) -> _WhichOneofReturnType__mean_recall | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__strangers_caught) -> _WhichOneofReturnType__strangers_caught | None: ...
 
 Global___SelfTestReport: _TypeAlias = SelfTestReport  # noqa: Y015

@@ -203,7 +203,8 @@ class TrainerServicer:
         raise NotImplementedError('Method not implemented!')
 
     def WatchEvents(self, request, context):
-        """Events after the given id, or from now on if it is empty. It never ends.
+        """Events after the given id, or from now on if it is empty. It never ends. The first message
+        has only an id: the one to ask for again, if the link breaks before any event.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

@@ -45,7 +45,9 @@ class TrainerStub:
     ListEdges: _grpc.UnaryUnaryMultiCallable[_common_pb2.Empty, _trainer_pb2.Edges]
     GetStatus: _grpc.UnaryUnaryMultiCallable[_common_pb2.Empty, _trainer_pb2.TrainerStatus]
     WatchEvents: _grpc.UnaryStreamMultiCallable[_trainer_pb2.Id, _trainer_pb2.Event]
-    """Events after the given id, or from now on if it is empty. It never ends."""
+    """Events after the given id, or from now on if it is empty. It never ends. The first message
+    has only an id: the one to ask for again, if the link breaks before any event.
+    """
     Enroll: _grpc.UnaryUnaryMultiCallable[_trainer_pb2.EnrollRequest, _trainer_pb2.Outcome]
     """Each of these stores a change and makes a version with it live.
     adds to what the name has
@@ -84,7 +86,9 @@ class TrainerAsyncStub(TrainerStub):
     ListEdges: _aio.UnaryUnaryMultiCallable[_common_pb2.Empty, _trainer_pb2.Edges]  # type: ignore[assignment]
     GetStatus: _aio.UnaryUnaryMultiCallable[_common_pb2.Empty, _trainer_pb2.TrainerStatus]  # type: ignore[assignment]
     WatchEvents: _aio.UnaryStreamMultiCallable[_trainer_pb2.Id, _trainer_pb2.Event]  # type: ignore[assignment]
-    """Events after the given id, or from now on if it is empty. It never ends."""
+    """Events after the given id, or from now on if it is empty. It never ends. The first message
+    has only an id: the one to ask for again, if the link breaks before any event.
+    """
     Enroll: _aio.UnaryUnaryMultiCallable[_trainer_pb2.EnrollRequest, _trainer_pb2.Outcome]  # type: ignore[assignment]
     """Each of these stores a change and makes a version with it live.
     adds to what the name has
@@ -168,7 +172,9 @@ class TrainerServicer(metaclass=_abc_1.ABCMeta):
         request: _trainer_pb2.Id,
         context: _ServicerContext,
     ) -> _typing.Union[_abc.Iterator[_trainer_pb2.Event], _abc.AsyncIterator[_trainer_pb2.Event]]:
-        """Events after the given id, or from now on if it is empty. It never ends."""
+        """Events after the given id, or from now on if it is empty. It never ends. The first message
+        has only an id: the one to ask for again, if the link breaks before any event.
+        """
 
     @_abc_1.abstractmethod
     def Enroll(

@@ -1,0 +1,259 @@
+"""What the operator reads: emitters by site and time, trains, and candidates."""
+
+import sqlite3
+from collections.abc import Sequence
+from itertools import islice
+from typing import Any
+
+import numpy as np
+from google.protobuf.timestamp_pb2 import Timestamp
+
+from pulseid.core.arrays import Float64s, Int32s
+from pulseid.core.errors import InputError, NotFoundError
+from pulseid.core.features import PRI_TYPES, STANDARD_CATEGORIES, STANDARD_NUMBERS
+from pulseid.core.names import UNKNOWN
+from pulseid.core.verdicts import RECOGNIZERS
+from pulseid.trainer import chunks, names, trains
+from pulseid.trainer.schema import DAY_NS, HOUR_NS
+from pulseid.trainer.store import LATEST, Connection, number_in
+from pulseid.wire.v1 import trainer_pb2 as pb
+
+_MOST = 10_000
+_DETAIL_SIGHTINGS = 200
+_END_OF_TIME_NS = LATEST - 2 * DAY_NS
+_INTERVALS = {"hour": HOUR_NS, "day": DAY_NS}
+_SUMMARY = ("rf_mhz", "pw_us", "pri_us")
+
+TRAIN_ROWS = f"""
+    SELECT trains.*, stream || '-' || number AS public_id, site, edge, receiver,
+        coalesce((SELECT name FROM emitters WHERE id = emitter), '{UNKNOWN}') AS label_name,
+        coalesce((SELECT name FROM emitters WHERE id = verdict), '{UNKNOWN}') AS verdict_name,
+        (SELECT name FROM emitters WHERE id = best) AS best_name
+    FROM trains CROSS JOIN sources ON sources.id = source WHERE NOT merged_into
+"""
+TRAIN_ROWS_BY_ID = TRAIN_ROWS.replace("FROM trains", "FROM trains NOT INDEXED")
+
+
+def timestamp(time_ns: int) -> Timestamp:
+    return Timestamp(seconds=time_ns // 10**9, nanos=time_ns % 10**9)
+
+
+def time_range(wanted: pb.ResultFilter) -> tuple[int, int]:
+    """From the first time, and before the second."""
+    since, until = (
+        min(max(each.seconds * 10**9 + each.nanos, 0), _END_OF_TIME_NS)
+        for each in (wanted.since, wanted.until)
+    )
+    return since, until if wanted.HasField("until") else _END_OF_TIME_NS
+
+
+def _emitters_named(db: Connection, label: str) -> str:
+    """A list for SQL. A removed emitter's history keeps its name, so there may be several."""
+    rows = db.execute("SELECT id FROM emitters WHERE name = ?", (label,))
+    return "(0)" if label == UNKNOWN else f"({', '.join(str(row[0]) for row in rows)})"
+
+
+def train_filter(db: Connection, wanted: pb.ResultFilter) -> tuple[str, dict[str, Any]]:
+    """Conditions to add to `TRAIN_ROWS`, and their values."""
+    values: dict[str, Any] = dict(zip(("since", "until"), time_range(wanted), strict=True))
+    conditions = ["last_ns >= :since AND first_ns < :until"]
+    places = {key: getattr(wanted, key) for key in ("site", "edge", "receiver")}
+    if places := {key: value for key, value in places.items() if value}:
+        values |= places
+        same = " AND ".join(f"{key} = :{key}" for key in places)
+        conditions.append(f"source IN (SELECT id FROM sources WHERE {same})")
+    if wanted.label:
+        conditions.append(f"emitter IN {_emitters_named(db, wanted.label)}")
+    if wanted.candidate:
+        values["candidate"] = number_in(wanted.candidate, "candidate")
+        conditions.append("candidate = :candidate AND candidate > 0")
+    return "".join(f" AND {condition}" for condition in conditions), values
+
+
+def list_trains(db: Connection, wanted: pb.ResultFilter) -> pb.StoredTrains:
+    conditions, values = train_filter(db, wanted)
+    values["limit"] = min(wanted.limit or 100, _MOST)
+    if wanted.page:
+        try:
+            values["last"], values["id"] = (int(np.int64(part)) for part in wanted.page.split("."))
+        except (ValueError, OverflowError):
+            raise InputError("The page is not one that a reply gave. Use its next_page.") from None
+        conditions += " AND last_ns <= :last AND (last_ns, trains.id) < (:last, :id)"
+    query = f"{TRAIN_ROWS}{conditions} ORDER BY last_ns DESC, trains.id DESC LIMIT :limit"
+    rows = db.execute(query, values).fetchall()
+    more = len(rows) == values["limit"]
+    next_page = f"{rows[-1]['last_ns']}.{rows[-1]['id']}" if more else ""
+    return pb.StoredTrains(trains=map(stored_train, rows), next_page=next_page)
+
+
+def trains_by_id(db: Connection, ids: Sequence[int]) -> list[pb.StoredTrain]:
+    query = f"{TRAIN_ROWS} AND trains.id = ?"
+    return [stored_train(row) for each in ids for row in db.execute(query, (each,))]
+
+
+def find_train(db: Connection, public_id: str) -> int:
+    """The row of a train, or of the train that has absorbed it."""
+    stream, _, number = public_id.rpartition("-")
+    valid = number.isascii() and number.isdigit() and len(number) < 19
+    if not (found := valid and trains.Ids(db, stream, {})[int(number)]):
+        raise NotFoundError(
+            f"There is no train {public_id[:80]!r}. Its edge may not have reported it yet, or it "
+            "has expired. See `pulseid results trains`."
+        )
+    return found
+
+
+def stored_train(row: sqlite3.Row) -> pb.StoredTrain:
+    return pb.StoredTrain(
+        id=row["public_id"],
+        kind=row["kind"],
+        label=row["label_name"],
+        verdict=row["verdict_name"],
+        best_match=row["best_name"],
+        confidence=_rounded(row["confidence"], 4),
+        recognizer=RECOGNIZERS[row["recognizer"]],
+        model_version=row["version"],
+        label_id=str(row["label"] or ""),
+        candidate=str(row["candidate"] or ""),
+        first_seen=timestamp(row["first_ns"]),
+        last_seen=timestamp(row["last_ns"]),
+        amplitude_db=_rounded(row["amplitude_db"], 2),
+        aoa_deg=_rounded(row["aoa_deg"], 2),
+        bandwidth_mhz=_rounded(row["bandwidth_mhz"]),
+        baseband=bool(row["baseband"]),
+        provisional=bool(row["provisional"]),
+        **{key: row[key] for key in ("site", "edge", "receiver", "pulses", "sightings")},
+        **_summary(row),
+    )
+
+
+def _summary(row: sqlite3.Row) -> dict[str, Any]:
+    return {key: _rounded(row[key]) for key in _SUMMARY} | {
+        "pri_type": (*PRI_TYPES, "")[row["pri_type"]]
+    }
+
+
+def _rounded(value: float | None, digits: int = 6) -> float | None:
+    return round(value, digits) if value is not None and abs(value) < np.inf else None
+
+
+def features_message(numbers: Float64s, types: Int32s) -> pb.Features:
+    fields: dict[str, Any] = dict(
+        zip(STANDARD_NUMBERS, map(_rounded, numbers.tolist()), strict=True)
+    )
+    for code, (name, levels) in zip(types, STANDARD_CATEGORIES.items(), strict=True):
+        fields[name] = (*levels, "")[code]
+    return pb.Features(**fields)
+
+
+def train_detail(db: Connection, public_id: str) -> pb.TrainDetail:
+    """All but the nearest enrolled emitters, which come from the live model."""
+    train = find_train(db, public_id)
+    detail = pb.TrainDetail(
+        train=trains_by_id(db, [train])[0], snippets=trains.snippets_of(db, train)
+    )
+    for (data,) in db.execute("SELECT data FROM excerpts WHERE train = ?", (train,)):
+        detail.pulses.ParseFromString(data)
+    if not (stored := chunks.newest(db, train, _DETAIL_SIGHTINGS)):
+        return detail
+    rows, table = chunks.unpack(db, stored)
+    versions = [chunk["version"] for chunk in stored for _ in range(chunk["sightings"])]
+    standard = table.standard_arrays() if table.is_standard else None
+    for at in np.argsort(rows["last_ns"], kind="stable")[-_DETAIL_SIGHTINGS:].tolist():
+        best = names.emitter_name(db, int(rows["best"][at]), none="")
+        detail.sightings.add(
+            time=timestamp(int(rows["first_ns"][at])),
+            pulses=max(int(rows["pulses"][at]), 0),
+            verdict=best if rows["known"][at] else UNKNOWN,
+            best_match=best,
+            confidence=_rounded(float(rows["confidence"][at]), 4),
+            model_version=versions[at],
+            features=standard and features_message(standard[0][:, at], standard[1][:, at]),
+        )
+    return detail
+
+
+def list_emitters(db: Connection, wanted: pb.ResultFilter) -> pb.HeardEmitters:
+    """Whole days come from the daily totals, and the ragged ends from the hourly ones."""
+    if wanted.interval and wanted.interval not in _INTERVALS:
+        raise InputError(f"The interval is {wanted.interval[:40]!r}. Use hour or day, or none.")
+    since, until = time_range(wanted)
+    first_day, last_day = -(-since // DAY_NS) * DAY_NS, until // DAY_NS * DAY_NS
+    if wanted.interval == "hour" or first_day > last_day:
+        first_day = last_day = until
+    pieces = [
+        (HOUR_NS, since // HOUR_NS * HOUR_NS, first_day),
+        (DAY_NS, first_day, last_day),
+        (HOUR_NS, last_day, until),
+    ]
+    conditions = "sightings > 0 AND last_ns >= :since AND first_ns < :until AND :site IN ('', site)"
+    if wanted.label:
+        conditions += f" AND emitter IN {_emitters_named(db, wanted.label)}"
+    parts = " UNION ALL ".join(
+        f"SELECT * FROM activity WHERE span_ns = {span} AND start_ns >= {start}"
+        f" AND start_ns < {end} AND {conditions}"
+        for span, start, end in pieces
+    )
+    rows = db.execute(
+        f"""SELECT site, emitter, min(first_ns) AS first_ns, max(last_ns) AS last_ns,
+            sum(sightings) AS sightings, sum(pulses) AS pulses FROM ({parts})
+        GROUP BY start_ns / {_INTERVALS.get(wanted.interval, LATEST)}, site, emitter
+        ORDER BY last_ns DESC LIMIT {min(wanted.limit or 1_000, _MOST)}""",
+        {"since": since, "until": until, "site": wanted.site},
+    ).fetchall()
+    return pb.HeardEmitters(emitters=[_heard(db, row) for row in rows])
+
+
+def _heard(db: Connection, row: sqlite3.Row) -> pb.HeardEmitter:
+    # The inner query bounds the search, where other sites have heard the emitter ever since.
+    train = db.execute(
+        f"""{TRAIN_ROWS} AND site = ?2 AND trains.id IN (
+            SELECT id FROM trains WHERE emitter = ?1 AND last_ns >= ?3 ORDER BY last_ns LIMIT 200
+        ) ORDER BY last_ns""",
+        (row["emitter"], row["site"], row["last_ns"]),
+    ).fetchone()
+    return pb.HeardEmitter(
+        label=names.emitter_name(db, row["emitter"]),
+        site=row["site"],
+        train=train and train["public_id"],
+        **_totals([row]),
+        **(_summary(train) if train and row["emitter"] else {}),
+    )
+
+
+def _totals(rows: Sequence[sqlite3.Row]) -> dict[str, Any]:
+    return {
+        "first_seen": timestamp(min(row["first_ns"] for row in rows)),
+        "last_seen": timestamp(max(row["last_ns"] for row in rows)),
+        **{key: sum(row[key] for row in rows) for key in ("sightings", "pulses")},
+    }
+
+
+def list_candidates(db: Connection, wanted: pb.ResultFilter) -> pb.Candidates:
+    rows = db.execute(
+        """SELECT id FROM candidates WHERE sightings > 0 AND EXISTS (
+            SELECT 1 FROM candidate_sites WHERE candidate = id AND sightings > 0
+            AND last_ns >= ? AND first_ns < ? AND ? IN ('', site)
+        ) ORDER BY sightings DESC""",
+        (*time_range(wanted), wanted.site),
+    )
+    found = filter(None, (candidate(db, number) for (number,) in rows))
+    return pb.Candidates(candidates=islice(found, min(wanted.limit or 100, _MOST)))
+
+
+def candidate(db: Connection, number: int) -> pb.Candidate | None:
+    """None once all its trains are named, or have expired."""
+    query = "SELECT * FROM candidate_sites WHERE candidate = ? AND sightings > 0"
+    sites = db.execute(query, (number,)).fetchall()
+    query = f"{TRAIN_ROWS} AND candidate = ? AND candidate > 0 ORDER BY last_ns DESC LIMIT 16"
+    if not (sites and (recent := db.execute(query, (number,)).fetchall())):
+        return None
+    train = max(recent, key=lambda row: row["sightings"])
+    return pb.Candidate(
+        id=str(number),
+        sites=[row["site"] for row in sites],
+        train=train["public_id"],
+        best_match=train["best_name"],
+        **_totals(sites),
+        **_summary(train),
+    )
