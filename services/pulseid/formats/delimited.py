@@ -9,7 +9,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import chain, islice
-from typing import BinaryIO
+from typing import IO
 
 import numpy as np
 import polars as pl
@@ -30,7 +30,7 @@ _NOT_TEXT = (
 )
 
 
-def read_delimited(file: BinaryIO, options: ReadOptions, bounds: Bounds) -> Table:
+def read_delimited(file: IO[bytes], options: ReadOptions, bounds: Bounds) -> Table:
     """`file` stays open until the table has been read, which can be done once."""
     pieces = _pieces(file)
     head = next(pieces, b"")
@@ -164,7 +164,7 @@ def _lines(piece: bytes | memoryview) -> int:
     return int(np.count_nonzero(np.frombuffer(piece, np.uint8) == ord("\n")))
 
 
-def _pieces(file: BinaryIO) -> Iterator[bytes]:
+def _pieces(file: IO[bytes]) -> Iterator[bytes]:
     """Whole rows as UTF-8, with plain line ends."""
     data = file.read(BLOCK_BYTES)
     encoding = json.detect_encoding(data[:4])

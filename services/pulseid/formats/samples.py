@@ -41,14 +41,18 @@ _OTHER_NAMES = {
 
 @dataclass(frozen=True)
 class SampleType:
-    """`part` is the type of I or of Q, or of the whole sample if it is `real`."""
+    """`part` is the type of I or of Q, or of the whole sample if it is `real`.
+
+    A `packed` part is stored without its lowest byte, as 24 bits are in a WAV file.
+    """
 
     part: np.dtype[Any]
     real: bool
+    packed: bool = False
 
     @property
     def size(self) -> int:
-        return self.part.itemsize * (1 if self.real else 2)
+        return (self.part.itemsize - self.packed) * (1 if self.real else 2)
 
     @property
     def name(self) -> str:
@@ -150,6 +154,18 @@ def complex_values(parts: NDArray[Any], real: bool) -> Complex64s:
     return values.astype(np.complex64) if real else values.view(np.complex64)[..., 0]
 
 
+def stored_parts(values: Complex64s, kind: SampleType) -> NDArray[Any]:
+    """The inverse of `complex_values`, flat. Integers saturate."""
+    parts = np.ascontiguousarray(values.real if kind.real else values.view(np.float32))
+    if kind.part.kind == "f":
+        return parts.astype(kind.part)
+    full = 2.0 ** (8 * kind.part.itemsize - 1)
+    whole = np.clip(
+        np.rint(parts * (np.float64(full) if full > 1 << 15 else full)), -full, full - 1
+    )
+    return (whole + full if kind.part.kind == "u" else whole).astype(kind.part)
+
+
 def decode_samples(data: bytes, sample_type: str) -> Complex64s:
     """Whole, finite samples of one channel, as a receiver sends them."""
     kind = sample_type_for(ReadOptions(), sample_type, [])
@@ -201,6 +217,8 @@ class Run:
         """Decode whole frames, which lie `done` samples into the capture."""
         kind, capture = self.sample_type, self.capture
         shape = (-1, self.channels) if kind.real else (-1, self.channels, 2)
+        if kind.packed:
+            data = np.pad(np.frombuffer(data, np.uint8).reshape(-1, 3), ((0, 0), (1, 0))).tobytes()
         parts = np.frombuffer(data, kind.part).reshape(shape)[:, self.channel]
         start_ns = capture.time_ns(capture.first + done)
         values = complex_values(parts, kind.real)

@@ -21,18 +21,24 @@ def write_csv(columns: Mapping[str, Any], file: Path | IO[str] | IO[bytes]) -> N
 
     None and NaN become empty cells. Text that would be a formula gets a leading apostrophe.
     """
+    write_frame(table_frame(columns), file)
+
+
+def table_frame(columns: Mapping[str, Any]) -> pl.DataFrame:
+    """The columns as `write_csv` writes them."""
+    names = _safe(pl.Series(list(columns), dtype=pl.String))
+    pairs = zip(names, columns.values(), strict=True)
+    return pl.DataFrame([_series(column).alias(name) for name, column in pairs])
+
+
+def write_frame(frame: pl.DataFrame, file: Path | IO[str] | IO[bytes]) -> None:
     if isinstance(file, Path):
         try:
             with file.open("wb") as opened:
-                write_csv(columns, opened)
+                write_frame(frame, opened)
         except OSError as error:
             raise StorageError(f"Cannot write {file}: {error.strerror or error}.") from error
         return
-    names = _safe(pl.Series(list(columns), dtype=pl.String))
-    series = [
-        _series(column).alias(name) for name, column in zip(names, columns.values(), strict=True)
-    ]
-    frame = pl.DataFrame(series)
     is_text = hasattr(file, "encoding")
     for start in range(0, max(frame.height, 1), _BLOCK_ROWS):
         text = frame.slice(start, _BLOCK_ROWS).write_csv(include_header=start == 0)
