@@ -1,12 +1,12 @@
 """The noise floor of a window of samples, and the threshold that its spectrum calls for."""
 
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 
 from pulseid.core.arrays import Bools, Complex64s, Float32s, Float64s
 from pulseid.core.jit import fast_kernel
-from pulseid.dsp.band import hann
 
 CELL = 16
 SEGMENT = 1024
@@ -76,6 +76,13 @@ def widened(level: Float64s) -> Float64s:
     """Each segment's level, or a neighbour's if higher, since a step lies within a segment."""
     padded = np.pad(level, 1, mode="edge")
     return np.maximum(np.maximum(padded[:-2], padded[2:]), level)
+
+
+@cache
+def hann(length: int) -> Float32s:
+    """A window of unit energy."""
+    window = np.hanning(length + 2)[1:-1]
+    return np.asarray(window / np.linalg.norm(window), np.float32)
 
 
 def _fair_share(ratios: Float32s) -> float:

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from pulseid.core.arrays import Complex64s, Float64s, Int64s
-from pulseid.dsp.band import hann
+from pulseid.dsp.detect_floor import hann
 
 _HOPS = 8
 _VALLEY = 6
