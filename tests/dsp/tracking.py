@@ -1,5 +1,7 @@
 """Run a tracker over a whole list, and score what it found."""
 
+from itertools import pairwise
+
 import numpy as np
 
 from pulseid.core.pulses import STRAY, Pulses
@@ -8,7 +10,7 @@ from pulseid.dsp.tracker import Tracker
 
 def steps_of(pulses, cuts=()):
     tracker, edges = Tracker(), [0, *cuts, len(pulses)]
-    pushes = [tracker.push(pulses[a:b]) for a, b in zip(edges, edges[1:], strict=False)]
+    pushes = [tracker.push(pulses[a:b]) for a, b in pairwise(edges)]
     return [*pushes, tracker.flush()]
 
 
@@ -52,3 +54,23 @@ def read_labelled(path):
     )
     codes = np.unique(table["emitter"], return_inverse=True)[1]
     return pulses, np.where(table["emitter"] == "", -1, codes)
+
+
+def read_pulse_simulator(path):
+    table = np.genfromtxt(path, delimiter=",", names=True, dtype=None, encoding="utf-8")
+    table = table[np.argsort(table["TOA"])]
+    pulses = Pulses(
+        np.rint(table["TOA"] * 1e9).astype(np.int64),
+        table["Frequency"],
+        table["PulseWidth"] * 1e9,
+        table["Amplitude"].astype(np.float32),
+        table["AOA"].astype(np.float32),
+    )
+    return pulses, np.unique(table["RadarID"], return_inverse=True)[1]
+
+
+def v_measure(truth, train):
+    """Stray pulses count as one group."""
+    from sklearn.metrics import v_measure_score
+
+    return v_measure_score(truth, train)

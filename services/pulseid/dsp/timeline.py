@@ -1,5 +1,7 @@
 """Put a whole pulse list in time order, and say what was wrong with its stamps."""
 
+from itertools import pairwise
+
 import numpy as np
 
 from pulseid.core.arrays import Int64s
@@ -29,7 +31,7 @@ def time_order(pulses: Pulses) -> tuple[Int64s | None, tuple[str, ...]]:
         notes.append(f"{len(back) - len(jumps):,} rows were out of time order, and were sorted.")
         edges = [0, *jumps, len(toa_ns)]
         order = np.empty(len(toa_ns), np.int64)
-        for start, end in zip(edges, edges[1:], strict=False):
+        for start, end in pairwise(edges):
             np.add(np.argsort(toa_ns[start:end], kind="stable"), start, out=order[start:end])
     if jumps:
         seconds = (int(toa_ns[jumps[0] - 1]) - int(toa_ns[jumps[0]])) / 1e9

@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 
 from pulseid.core.arrays import Float64s, Int32s, Int64s
-from pulseid.dsp.deinterleave.fit import fit
+from pulseid.dsp.deinterleave.fit import BACKGROUND, CROWDED, fit
 from pulseid.dsp.deinterleave.kinship import united
 from pulseid.dsp.deinterleave.layout import (
     BINS,
@@ -83,16 +83,16 @@ class Band:
         at = rows[:, SERIAL].astype(np.int64) - self.settled
         self.labels[at[at.searchsorted(0) :]] = slot
 
-    def vacancy(self) -> int:
+    def _vacancy(self) -> int:
         """A free slot, or `NONE`."""
-        free = (self.tracks["live"] == 0).nonzero()[0]
+        free = ((self.tracks["live"] | self.tracks["train"]) == 0).nonzero()[0]
         if len(free):
             return int(free[0])
         return len(self.tracks) if len(self.tracks) < SLOTS else NONE
 
     def start(self, rows: Float64s) -> int:
         """Make a track of these rows and return its slot, or `NONE` if all are taken."""
-        slot = self.vacancy()
+        slot = self._vacancy()
         if slot != NONE:
             self.tracks = self._tracks[: max(slot + 1, len(self.tracks))]
             self.tracks[slot : slot + 1].view(np.uint8)[:] = 0
@@ -110,8 +110,12 @@ class Band:
         self.refit(slot)
 
     def refit(self, slot: int) -> None:
-        crowded = fit(self.tracks, self.history, self.index, slot)
-        (self.crowded.add if crowded else self.crowded.discard)(slot)
+        """Fit a track to its history. One that turns out to be strays gives up its pulses."""
+        looks = fit(self.tracks, self.history, self.index, slot)
+        (self.crowded.add if looks == CROWDED else self.crowded.discard)(slot)
+        if looks == BACKGROUND:
+            np.putmask(self.labels, self.labels == slot, NONE)
+            self.tracks[slot]["live"] = 0
 
     def join(self, slots: list[int]) -> int:
         """Merge tracks into the one that was numbered first, and return its slot."""
@@ -132,7 +136,8 @@ class Band:
         return kept
 
     def drop(self, slot: int) -> None:
-        self.tracks[slot]["live"] = 0
+        track = self.tracks[slot]
+        track["live"] = track["train"] = 0
         self.crowded.discard(slot)
 
     def _latest(self, slot: int) -> Float64s:

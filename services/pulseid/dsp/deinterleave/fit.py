@@ -21,17 +21,21 @@ from pulseid.dsp.deinterleave.layout import (
     Index,
     Tracks,
     bin_of,
+    ceiling_of,
     floor_of,
     wrapped,
 )
-from pulseid.dsp.deinterleave.timing import patience_of, period_of, sorted_intervals
+from pulseid.dsp.deinterleave.timing import patience_of, period_of, regularity, sorted_intervals
 from pulseid.dsp.deinterleave.valleys import core_of, deepest_valley, quantum_of
 from pulseid.dsp.sorting import sort_into
 
+# One source; pulses too close together for one; or strays, spread wide and arriving at random.
+SOUND, CROWDED, BACKGROUND = range(3)
+
 
 @kernel
-def fit(tracks: Tracks, history: Float64s, index: Index, slot: int) -> bool:
-    """Refit one track and its place in the index. Return whether its pulses crowd each other."""
+def fit(tracks: Tracks, history: Float64s, index: Index, slot: int) -> int:
+    """Refit one track and its place in the index, and return what its pulses look like."""
     track = tracks[slot]
     count = min(track["written"], HISTORY)
     rows, values, order = np.empty((count, COLUMNS)), np.empty(count), np.empty(count)
@@ -39,11 +43,12 @@ def fit(tracks: Tracks, history: Float64s, index: Index, slot: int) -> bool:
         for column in range(COLUMNS):
             rows[i, column] = history[slot, (track["written"] - count + i) % HISTORY, column]
     bit = np.uint64(1) << np.uint64(slot & 63)
+    loose = np.empty(PW + 1)
     for column in range(RF, PW + 1):
         for i in range(count):
             values[i] = rows[i, column]
         sort_into(values, count, order)
-        _fit_modes(tracks, slot, column, order)
+        loose[column] = _fit_modes(tracks, slot, column, order)
         bins = index[column - RF, slot >> 6]
         for i in range(BINS):
             bins[i] &= ~bit
@@ -63,15 +68,22 @@ def fit(tracks: Tracks, history: Float64s, index: Index, slot: int) -> bool:
     track["patience"] = patience_of(intervals)
     track["period"], track["period_sd"] = period_of(rows, track["median"])
     track["last"], track["fitted"], track["clashes"] = rows[-1, TIME], track["count"], 0
-    return bool(intervals[max(2, len(intervals) // 32)] < CLASH * track["median"])
+    diffuse = loose[RF] > 1.5 or (loose[RF] > 0.1 and loose[PW] > 1.2)
+    if diffuse and regularity(intervals) < 4:
+        return BACKGROUND
+    return CROWDED if intervals[max(2, len(intervals) // 32)] < CLASH * track["median"] else SOUND
 
 
 @kernel
-def _fit_modes(tracks: Tracks, slot: int, column: int, order: Float64s) -> None:
-    """Cut sorted values at their valleys. Three outliers that agree are a mode of their own."""
+def _fit_modes(tracks: Tracks, slot: int, column: int, order: Float64s) -> float:
+    """Cut sorted values at their valleys, and return the modes' mean share of their ceilings.
+
+    Three outliers that agree are a mode of their own.
+    """
     track, kind = tracks[slot], column - RF
     quantum = quantum_of(order, column)
     todo, modes = [(0, len(order), np.inf)], 0
+    loose = 0.0
     while todo and modes < MODES:
         first, end, widest = todo.pop()
         part = order[first:end]
@@ -87,11 +99,13 @@ def _fit_modes(tracks: Tracks, slot: int, column: int, order: Float64s) -> None:
             todo.append((first, first + start, 4 * spread))
         if len(part) - stop >= 3:
             todo.append((first + stop, end, 4 * spread))
+        loose += spread / ceiling_of(column, centre) * (stop - start) / len(order)
         spread *= 1 + 4 / (stop - start)
         track["centre"][kind, modes], track["sharpness"][kind, modes] = centre, 1 / spread
         track["log_peak"][kind, modes] = math.log((stop - start) / len(order) / spread)
         modes += 1
     track["modes"][kind] = modes
+    return loose
 
 
 @kernel

@@ -16,6 +16,7 @@ from pulseid.dsp.deinterleave.layout import (
     RF,
     SERIAL,
     TIME,
+    ceiling_of,
     wrapped,
 )
 from pulseid.dsp.deinterleave.timing import patience_of, regularity, sorted_intervals
@@ -51,6 +52,9 @@ def find_groups(rows: Float64s) -> Int32s:
         if cut == 0:
             for column in range(RF, BEARING + 1):
                 _survey(part, column, facts)
+            # Cutting between channels first would leave too few pulses to show other valleys.
+            if facts[RF, _LOOSENESS] <= 1:
+                facts[RF, _EVIDENCE] = min(facts[RF, _EVIDENCE], 2.0)
             deepest = loosest = RF
             for column in range(PW, BEARING + 1):
                 if facts[column, _EVIDENCE] > facts[deepest, _EVIDENCE]:
@@ -84,7 +88,7 @@ def find_groups(rows: Float64s) -> Int32s:
                     for column in range(RF, BEARING + 1):
                         shapes[found, column, 0] = facts[column, _MEAN]
                         shapes[found, column, 1] = facts[column, _SPREAD]
-                    shapes[found, TIME, 0], shapes[found, TIME, 1] = halved, 0.6 * cut + regular
+                    shapes[found, TIME, 0], shapes[found, TIME, 1] = halved, regular
                     found += 1
                     todo.append((first + cut, end, halved))
                 continue
@@ -160,13 +164,7 @@ def _survey(part: Float64s, column: int, facts: Float64s) -> None:
     facts[column, _MIDDLE] = order[widest_gap(order, count // 4, count - 1 - count // 4) - 1]
     facts[column, _LOW], facts[column, _HIGH] = order[start], order[end - 1]
     facts[column, _MEAN], facts[column, _SPREAD] = mean, spread
-    # The widest spread that one source shows, with its agility and the receiver's errors.
-    if column == RF:
-        facts[column, _LOOSENESS] = spread / max(0.05 * abs(mean), 5e7)
-    elif column == PW:
-        facts[column, _LOOSENESS] = spread / max(0.15 * mean, 150.0)
-    elif column == BEARING:
-        facts[column, _LOOSENESS] = spread / 15
+    facts[column, _LOOSENESS] = spread / ceiling_of(column, mean)
 
 
 @kernel
@@ -186,21 +184,40 @@ def _partition(part: Float64s, sides: Int64s) -> int:
 
 @kernel
 def _drop_chance_groups(rows: Float64s, groups: Int32s, shapes: Float64s) -> None:
-    """Clear groups that are no denser than the background around them.
+    """Clear groups that the background around them could have thrown up.
 
     `shapes` is (groups, COLUMNS, 2): each measurement's mean and spread, and under TIME whether
-    the group came from halving (which makes it background to others) and the count it can bear.
+    the group came from halving (which makes it background to others) and its regularity. With E
+    background rows expected in a group's box, N rows hold about N E^(n-1) / (n-1)! such groups
+    of n. The box is two deviations each way, and E is counted within ten, as far as rows reach.
     """
+    chance = np.empty(len(shapes), np.bool_)
     for group in range(len(shapes)):
-        around = 0
+        size = around = 0
+        boxes = 1.0
+        for column in range(RF, PW + 1):
+            mean, spread = shapes[group, column, 0], shapes[group, column, 1]
+            below = above = 0.0 if len(rows) > _FEW else np.inf
+            for i in range(len(rows)):
+                below, above = (
+                    max(below, mean - rows[i, column]),
+                    max(above, rows[i, column] - mean),
+                )
+            boxes *= max(1.0, (min(below / spread, 10.0) + min(above / spread, 10.0)) / 4)
         for i in range(len(rows)):
+            size += groups[i] == group
             if groups[i] == group or (groups[i] != NONE and not shapes[groups[i], TIME, 0]):
                 continue
             near = abs(rows[i, RF] - shapes[group, RF, 0]) < 10 * shapes[group, RF, 1]
             near &= abs(rows[i, PW] - shapes[group, PW, 0]) < 10 * shapes[group, PW, 1]
             turn = abs(wrapped(rows[i, BEARING] - shapes[group, BEARING, 0]))
             around += near and not turn > 10 * shapes[group, BEARING, 1]
-        shapes[group, TIME, 1] -= around
+        regular = shapes[group, TIME, 1]
+        expected = math.log(len(rows)) + (size - 1) * math.log((around + 0.5) / boxes)
+        # A slice of an uneven background beats those odds, but does not outnumber the rest.
+        chance[group] = (
+            expected - math.lgamma(size) - regular > -10 or around > 0.6 * size + regular
+        )
     for i in range(len(rows)):
-        if groups[i] != NONE and shapes[groups[i], TIME, 1] <= 0:
+        if groups[i] != NONE and chance[groups[i]]:
             groups[i] = NONE

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from pulseid.core.arrays import Float64s, Int32s
+from pulseid.core.arrays import Float64s
 from pulseid.core.jit import kernel
 from pulseid.dsp.deinterleave.layout import (
     BEARING,
@@ -56,7 +56,9 @@ def relatives(tracks: Tracks, slot: int) -> list[tuple[float, int, int]]:
         if rf_share > 0.7 and min(pw_shares) > 0.7 and ratio < (0.03 if fixed else 0.35):
             common += SAME_MAKE
         common += SAME_LEVEL * (not rise > 2)
-        if common & SAME_MAKE or (not rise > 2.5 and (common & ~SAME_LEVEL or turn >= 0)):
+        # With neither carrier nor width in common, a measured bearing or level has to agree.
+        akin = common & ~SAME_LEVEL or turn >= 0 or rise < 0.25
+        if common & SAME_MAKE or (akin and not rise > 2.5):
             distance = ratio if common & SAME_MAKE else 1 + (rise if rise > 0 else 0.0)
             found.append((distance, other_slot, common))
     return found
@@ -158,7 +160,8 @@ def kinship(a: Float64s, b: Float64s, common: int, place_sd: Float64s) -> tuple[
         close &= error < 0.5 + 4 / math.sqrt(min(seen, inside + touches + 1.0))
     even = shortest > 0.55 * median
     if locked:
-        alike = common & (SAME_RF | SAME_PW) or offsets[1, 1] > 0
+        # Levels and bearings that never vary were not measured, and say nothing by agreeing.
+        alike = common & (SAME_RF | SAME_PW) or max(place_sd[0], place_sd[1]) > 1
         if not (close and alike) or _drifts(lags, units):
             return -np.inf, True, False
         return evidence, True, even
@@ -195,15 +198,3 @@ def _drifts(lags: Float64s, count: int) -> bool:
         swing += abs(lags[1, i] - interval)
         steps += abs(lags[0, i] - lags[0, max(i - 1, 0)])
     return spread > 1.5 * max(steps, swing) + count
-
-
-@kernel
-def collide(rows: Float64s, groups: Int32s, group: int, rival: int, median: float) -> bool:
-    """Whether two groups' pulses come much closer to each other than a `median` interval."""
-    clashes = own = 0
-    for i in range(len(rows)):
-        own += groups[i] == group
-        if i and rows[i, TIME] - rows[i - 1, TIME] < 0.3 * median:
-            pair = groups[i - 1], groups[i]
-            clashes += pair == (group, rival) or pair == (rival, group)
-    return clashes >= max(3, 0.03 * own)

@@ -27,7 +27,7 @@ TURN_DEG_PER_NS = 1e-9
 
 TRACK = np.dtype(
     [
-        ("live", np.int64),
+        ("live", np.int64),  # a track that is not live keeps its slot until its train is closed
         ("train", np.int64),  # 0 until one of its pulses settles
         ("count", np.int64),
         ("written", np.int64),  # rows ever put in the history, which is circular
@@ -82,6 +82,16 @@ def floor_of(column: int, value: float) -> float:
     if column == RF:
         return 5e-6 * max(abs(value), 4e8)
     return 5e-3 * value if column == PW else 1.0
+
+
+@kernel
+def ceiling_of(column: int, value: float) -> float:
+    """The greatest standard deviation of one mode, with agility and a receiver's errors."""
+    if column == RF:
+        return max(0.05 * abs(value), 5e7)
+    if column == PW:
+        return max(0.15 * value, 150.0)
+    return 15.0 if column == BEARING else np.inf
 
 
 @kernel

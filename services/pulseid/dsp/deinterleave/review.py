@@ -4,15 +4,13 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from pulseid.core.arrays import Float64s, Int32s
+from pulseid.core.arrays import Float64s
 from pulseid.dsp.deinterleave.band import Band
-from pulseid.dsp.deinterleave.groups import find_groups
-from pulseid.dsp.deinterleave.kinship import CONVINCING, collide, kinship, relatives, united
-from pulseid.dsp.deinterleave.layout import NONE, TIME
-from pulseid.dsp.deinterleave.sequences import MOST_SEQUENCES, find_sequences
+from pulseid.dsp.deinterleave.kinship import CONVINCING, kinship, relatives, united
+from pulseid.dsp.deinterleave.layout import NONE
+from pulseid.dsp.deinterleave.split import LEAST_PART, other_sources
 
 _SPLIT_ROWS = 1024
-_LEAST_PART = 10
 _LONGEST_WAIT = 8192
 _MOST_RELATIVES = 24
 
@@ -20,12 +18,15 @@ _MOST_RELATIVES = 24
 def review(band: Band, slots: Iterable[int]) -> None:
     """Try these tracks for a merge, and every crowded track whose turn has come for a split."""
     _merge_each(band, slots)
-    for slot in sorted(band.crowded):
-        track = band.tracks[slot]
-        if slot in band.crowded and track["count"] >= max(track["split_at"], 3 * _LEAST_PART):
-            # Some sources crowd themselves, so attempts grow rarer.
-            track["split_at"] = track["count"] + min(track["count"] // 2, _LONGEST_WAIT)
-            _merge_each(band, _split(band, slot))
+    # A part may hold several sources in turn.
+    for _ in range(3):
+        for slot in sorted(band.crowded):
+            track = band.tracks[slot]
+            if slot in band.crowded and track["count"] >= max(track["split_at"], 3 * LEAST_PART):
+                parts = _split(band, slot)
+                _merge_each(band, parts)
+                if band.tracks["live"][parts].sum() > 1:
+                    band.tracks["split_at"][parts] = 0
 
 
 def _merge_each(band: Band, slots: Iterable[int]) -> None:
@@ -69,66 +70,19 @@ def _family(band: Band, slot: int, known: dict[int, Float64s]) -> list[int]:
 
 def _split(band: Band, slot: int) -> list[int]:
     """Move the pulses of other sources to tracks of their own. Return all the tracks involved."""
-    rows = band.rows_of(slot)[-_SPLIT_ROWS:]
-    if len(rows) < 3 * _LEAST_PART:
+    rows, track = band.rows_of(slot)[-_SPLIT_ROWS:], band.tracks[slot]
+    # Some sources crowd themselves, so attempts grow rarer.
+    track["split_at"] = track["count"] + min(track["count"] // 2, _LONGEST_WAIT)
+    if len(rows) < 3 * LEAST_PART:
         return []
-    median = float(np.sort(np.diff(rows[:, TIME]))[len(rows) // 2])
-    parts = _colliding(rows, find_groups(rows), median) or _sequences(rows, median)
+    parts = other_sources(rows)
     staying, slots = np.ones(len(rows), bool), [slot]
     for members in parts:
         if (new := band.start(rows[members])) != NONE:
             staying[members] = False
-            band.tracks[new]["split_at"] = len(members) * 3 // 2
             slots.append(new)
     if len(slots) == 1:
         return []
-    track = band.tracks[slot]
     track["count"] = max(track["count"] - len(rows), 0) + staying.sum()
     band.rewrite(slot, rows[staying])
     return slots
-
-
-def _colliding(rows: Float64s, groups: Int32s, median: float) -> list[np.ndarray]:
-    """The members of each group that collides with the largest."""
-    sizes = np.bincount(groups + 1)[1:]
-    if len(sizes) < 2:
-        return []
-    largest = int(sizes.argmax())
-    return [
-        (groups == group).nonzero()[0]
-        for group in (sizes >= _LEAST_PART).nonzero()[0].tolist()
-        if group != largest and collide(rows, groups, group, largest, median)
-    ]
-
-
-def _sequences(rows: Float64s, median: float) -> list[np.ndarray]:
-    """The members of each fixed-period sequence that is a source of its own, but for one.
-
-    Sequences of one period are the levels of one stagger. Periods that are no multiples of each
-    other are different sources, if they run together; otherwise it takes collisions to tell.
-    """
-    periods = np.zeros(MOST_SEQUENCES)
-    found = find_sequences(rows, median, periods)
-    periods = periods[periods > 0]
-    if not len(periods):
-        return []
-    alike = np.abs(periods[:, None] - periods) < 0.002 * median
-    # Whatever no sequence explains is the last group.
-    groups = np.append(alike.argmax(axis=1), len(periods)).astype(np.int32)[found]
-    sizes = np.bincount(groups, minlength=len(periods) + 1)
-    members = {g: (groups == g).nonzero()[0] for g in (sizes >= _LEAST_PART).nonzero()[0].tolist()}
-    if sizes[-1] < 0.15 * len(rows):
-        members.pop(len(periods), None)
-
-    def independent(group: int, rival: int) -> bool:
-        if collide(rows, groups, group, rival, median):
-            return True
-        if len(periods) in (group, rival):
-            return False
-        ratio = max(periods[group] / periods[rival], periods[rival] / periods[group])
-        a, b = members[group], members[rival]
-        together = min(a[-1], b[-1]) - max(a[0], b[0]) > 0.6 * len(rows)
-        return bool(together and abs(ratio - round(ratio)) > 0.002)
-
-    apart = [g for g in members if any(independent(g, rival) for rival in members if rival != g)]
-    return [members[group] for group in apart[1:]]

@@ -196,7 +196,7 @@ class Deinterleaver:
             tracks["train"][new] = numbers[new] = self.trains + 1 + np.arange(len(new))
             self.trains += len(new)
             train = numbers[slot]
-        ended = (tracks["live"] > 0).nonzero()[0]
+        ended = (tracks["live"] | tracks["train"]).nonzero()[0]
         if not everything:
             ended = self._silent(ended)
             for each in ended.tolist():
@@ -204,15 +204,15 @@ class Deinterleaver:
         ended = ended[numbers[ended] > 0]
         return Settled(slot, train, ended, numbers[ended])
 
-    def _silent(self, live: Int64s) -> Int64s:
-        """Tracks with nothing unsettled that have long been silent, or whose slots are needed."""
+    def _silent(self, used: Int64s) -> Int64s:
+        """Tracks with nothing unsettled that are dead or long silent, or whose slots are needed."""
         tracks = self.band.tracks
-        silence = self._clock[arrival.NOW] - tracks["last"][live]
-        patience, shortage = tracks["patience"][live], len(live) - (SLOTS - _SPARE_SLOTS)
-        over = silence > np.maximum(CLOSE_AFTER_NS, patience)
+        silence = self._clock[arrival.NOW] - tracks["last"][used]
+        patience, shortage = tracks["patience"][used], len(used) - (SLOTS - _SPARE_SLOTS)
+        over = (silence > np.maximum(CLOSE_AFTER_NS, patience)) | (tracks["live"][used] == 0)
         if shortage <= 0 and not over.any():
-            return live[:0]
-        idle = np.bincount(self.band.labels + 1, minlength=len(tracks) + 1)[live + 1] == 0
+            return used[:0]
+        idle = np.bincount(self.band.labels + 1, minlength=len(tracks) + 1)[used + 1] == 0
         stalest = np.argsort(np.where(idle, -silence, np.inf), kind="stable")
         over[stalest[: max(shortage, 0)]] = True
-        return live[over & idle]
+        return used[over & idle]
