@@ -1,7 +1,8 @@
 """What every benchmark shares. A `bench_*` module has a `run()` that yields rows."""
 
 import time
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
+from importlib import import_module
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,12 @@ class Row:
             return None
         ratio = self.ours / self.peer_figure
         return ratio if self.higher_is_better else 1 / ratio
+
+
+def measure(name):
+    """The rows of `bench_<name>`, as plain Python values."""
+    rows = import_module(f"tests.benchmarks.bench_{name}").run()
+    return [Row(*(v.item() if hasattr(v, "item") else v for v in astuple(row))) for row in rows]
 
 
 def race(calls, seconds=2.0, rounds=7):

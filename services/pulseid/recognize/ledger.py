@@ -40,7 +40,8 @@ class Totals(Columns):
         first_ns[row] = last_ns[row] = self.first_ns
         np.minimum.at(first_ns, row, self.first_ns)
         np.maximum.at(last_ns, row, self.last_ns)
-        count, rf, pw = (np.bincount(row, x) for x in (self.pulses, self.rf_sum_hz, self.pw_sum_ns))
+        columns = (self.pulses, self.rf_sum_hz, self.pw_sum_ns)
+        count, rf, pw = np.array([np.bincount(row, column) for column in columns], np.float64)
         return type(self)(train, count.astype(np.int64), first_ns, last_ns, rf, pw)[train > 0]
 
 
@@ -121,4 +122,5 @@ def _median(row: Int64s, values: Float64s, weight: Float64s) -> Float64s:
     order = np.lexsort((values, row))
     weight = np.where(np.isnan(values), 1e-3, weight)
     total = np.bincount(row, weight)
-    return values[order[np.searchsorted(weight[order].cumsum(), total.cumsum() - total / 2)]]
+    middle: Int64s = order[np.searchsorted(weight[order].cumsum(), total.cumsum() - total / 2)]
+    return values[middle]

@@ -11,13 +11,12 @@ from pulseid.core.pulses import Snippet
 from pulseid.core.verdicts import BY_GALLERY, BY_IRELNET, Verdicts
 from pulseid.model.file import Model
 from pulseid.recognize import tolerances
-from pulseid.recognize.waveforms import WaveformIndex
+from pulseid.recognize.waveforms import SHORTLIST, WaveformIndex
 
 # Where another emitter fits nearly as well, a name would be a guess.
 _LEAST_SHARE = 0.7
 # Most of an emitter's own sightings lie nearer than this many scales.
 _CLOSE = 2.0
-_SHORTLIST = 16
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,19 +43,23 @@ class Matcher:
         if self._index:
             self._index.warm()
 
-    def listen(self, snippets: Sequence[Snippet], logs: Float64s | None = None) -> Float32s:
+    def listen(self, snippets: Sequence[Snippet], logs: Float64s) -> Float32s:
         """(snippets, emitters): log-odds of the same waveform, NaN for an emitter without I/Q.
 
-        With `logs`, a sighting of the snippets' train, a large gallery is first narrowed to the
-        emitters that it fits best, so that many with one waveform do not crowd out the right one.
+        `logs` has a row for each snippet, or one for all. It narrows a large gallery first, so
+        that many emitters with one waveform do not crowd out the right one.
         """
         scores = np.full((len(snippets), len(self.names)), np.nan, np.float32)
-        if self._index and snippets:
-            among = None
-            if logs is not None and len(self._with_waveform) > _SHORTLIST:
-                evidence = self._compare(logs)[0].max(axis=0)[self._with_waveform]
-                among = np.flatnonzero(evidence >= np.partition(evidence, -_SHORTLIST)[-_SHORTLIST])
-            scores[:, self._with_waveform] = self._index.score(snippets, among)
+        if not self._index:
+            return scores
+        if len(self._with_waveform) <= SHORTLIST:
+            scores[:, self._with_waveform] = self._index.score(snippets)
+            return scores
+        for k, snippet in enumerate(snippets):
+            distance = self._compare(logs[k % len(logs)][None])[1][0, self._with_waveform]
+            possible = np.flatnonzero((distance < tolerances.LIMIT) | np.isinf(distance))
+            among = possible if len(possible) else None
+            scores[k, self._with_waveform] = self._index.score([snippet], among)[0]
         return scores
 
     def match(self, logs: Float64s, waveform: Float32s | None) -> Match:

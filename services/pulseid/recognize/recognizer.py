@@ -82,7 +82,7 @@ class Recognizer:
         if not self._matcher or not snippets:
             return Verdicts.unknown(len(snippets), self.model.names)
         features = snippet_features(snippets)
-        waveforms = self._matcher.listen(snippets)
+        waveforms = self._matcher.listen(snippets, logarithms(features))
         return self._with_gallery(None, features, waveforms, np.arange(len(snippets)))
 
     def listen(self, snippets: Sequence[Snippet], features: FeatureTable) -> Float32s:
