@@ -6,12 +6,13 @@ import numpy as np
 
 from pulseid.core.arrays import Float32s, Float64s, Int16s, Int32s, Int64s
 from pulseid.core.features import MISSING
+from pulseid.learn.modes import Fit
 from pulseid.model.encoding import Encoding
 from pulseid.model.modes import Modes
 
 Draw = Callable[[int], tuple[Int16s, Int32s]]
 
-_SMOOTHING_ROWS = 500  # a mode of this many rows is half data and half Gaussian
+_SMOOTHING_LOOKS = 400  # a mode of this many looks is half data and half Gaussian
 _WIDE_SHARE, _SLIP_SHARE, _BLANK_SHARE = 0.01, 0.08, 0.02
 
 
@@ -44,17 +45,18 @@ def smoothed_rows(
     measures: Float32s,
     codes: Int32s,
     members: list[Int64s],
-    modes: Modes,
+    fit: Fit,
     prior: Float64s,
     rng: np.random.Generator,
 ) -> Draw:
     """Classes drawn by `prior`, and each row x of a mode (centre c, deviation d) redrawn as
 
-        c + a (x - c) + sqrt(d^2 - a^2 var(x)) * noise,    a^2 = n / (n + _SMOOTHING_ROWS)
+        c + a (x - c) + sqrt(d^2 - a^2 var(x)) * noise,    a^2 = n / (n + _SMOOTHING_LOOKS)
 
-    A mode of few rows is thus filled in to the extent that the unknown rule accepts, and one of
-    many rows keeps its own shape. A few rows also stray further, slip a category or lose a column.
+    A mode of few looks n is thus filled in to the extent that the unknown rule accepts, and one of
+    many keeps its own shape. A few rows also stray further, slip a category or lose a column.
     """
+    modes = fit.modes
     anchors, mode_of = measures.T.copy(), np.zeros(measures.shape[1], np.int32)
     noise = np.zeros(modes.centres.shape, np.float32)
     for mode, rows in _rows_by_mode(measures, members, modes):
@@ -63,7 +65,7 @@ def smoothed_rows(
         near = np.nansum((residuals / deviation) ** 2, 1) < 10 * (len(deviation) + 3)
         mode_of[rows], count = mode, max(1, int(near.sum()))
         residuals = residuals[near] - np.nansum(residuals[near], 0) / count
-        kept = count / (count + _SMOOTHING_ROWS)
+        kept = fit.looks[mode] / (fit.looks[mode] + _SMOOTHING_LOOKS)
         scatter = kept * np.nansum(residuals**2, 0) / count
         noise[mode] = np.sqrt(np.maximum(deviation**2 - scatter, 0))
         anchors[rows[near]] = modes.centres[mode] + np.sqrt(kept) * residuals

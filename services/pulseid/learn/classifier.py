@@ -22,13 +22,15 @@ from pulseid.model.replay import HELD_OUT, TRAIN, VALIDATE, Replay
 from pulseid.recognize.evaluation import evaluate
 
 PROFILES = ("default", "paper")
-_DEFAULT = Shape((96, 64), (), False, reconstruction=0.05, contraction=1e-5)
-_DEFAULT_LARGE = replace(_DEFAULT, encoder=(256, 128))
+_DEFAULT = Shape((64, 32), (), False, reconstruction=0.05, contraction=1e-5)
+_DEFAULT_LARGE = replace(_DEFAULT, encoder=(192, 96))
 _PAPER = Shape((32, 12), (128, 64), True, reconstruction=0.1, contraction=1e-4)
 _PAPER_SMALL = replace(_PAPER, head=(64,))
 _SMALL_ROWS = 25_000
-_MANY_CLASSES = 256
-_PRIOR_POWER = 0.12  # 0 treats all classes alike, and 1 follows their counts
+_MANY = 128  # classes or inputs
+# This share of the default profile's rows follows the classes' counts, and the rest is dealt
+# evenly. It thereby aims at one part overall accuracy to three parts mean recall.
+_NATURAL_SHARE = 0.25
 _BATCH = 256
 _SAMPLE_ROWS, _SAMPLE_LOGITS = 30_000, 1 << 24
 
@@ -65,20 +67,23 @@ def train_classifier(
     report("Training RIR-DA", 0.0)
     rng = np.random.default_rng(seed)
     classes, rows = split.gather(table, labels, groups, held_out, base)
-    train = rows[rows.role == TRAIN]
     if base:
         encoding, state = base[0].encoding, State.from_part(base[1], base[0])
     else:
+        train = rows[rows.role == TRAIN]
         encoding, trusts = fit_encoding(train.table, train.number, plain=profile == "paper")
-        shape = _shape(profile, len(rows), len(classes))
+        shape = _shape(profile, len(rows), max(len(classes), encoding.inputs))
         state = State(profile, shape, trusts, np.empty(0, np.int64), [])
+    movable = rows.fresh & ((rows.role == VALIDATE) | (held_out is None))
+    split.cover_modes(rows, encoding, state.trusts, movable)
+    train = rows[rows.role == TRAIN]
     counts = np.bincount(rows.number[rows.fresh], minlength=len(classes))
     counts[: len(state.counts)] += state.counts
 
     measures, codes = encoding.measure(train.table)
     sizes = np.bincount(train.number, minlength=len(classes))
-    members = np.split(np.argsort(train.number, kind="stable"), np.cumsum(sizes)[:-1])
-    modes = fit_modes(encoding, state.trusts, measures, codes, members, rng)
+    members = split.by_class(train.number, len(classes))
+    found = fit_modes(encoding, state.trusts, measures, codes, train.group, members)
     sample_rows = min(_SAMPLE_ROWS, _SAMPLE_LOGITS // len(classes))
     if state.profile == "paper":
         prior = sizes / sizes.sum()
@@ -88,18 +93,19 @@ def train_classifier(
         watched = (validation.inputs, validation.classes) if len(validation.classes) else None
         schedule = Schedule(40 * epoch, _BATCH, 2e-3, watched, epoch)
     else:
-        prior = np.where(sizes > 0, np.maximum(counts, 1) ** _PRIOR_POWER, 0)
+        prior = (_NATURAL_SHARE * counts / counts.mean() + 1 - _NATURAL_SHARE) * (sizes > 0)
         prior /= prior.sum()
         validation = _validation(encoding, rows, prior, sample_rows, rng)
-        draw = smoothed_rows(encoding, measures, codes, members, modes, prior, rng)
-        steps = int(np.clip(40 * len(modes.centres) + len(train) // 10, 400, 30_000))
+        draw = smoothed_rows(encoding, measures, codes, members, found, prior, rng)
+        steps = int(np.clip(40 * len(found.looks) + len(train) // 10, 400, 30_000))
         schedule = Schedule(steps, _BATCH if steps < 10_000 else 2 * _BATCH, 7e-3)
     model = state.network(encoding.inputs, len(classes), seed)
     fit(model, draw, schedule, lambda share: report("Training RIR-DA", share))
 
     layers = model.served()
     network = calibration.quantize(layers, draw(sample_rows)[0], validation)
-    classifier = Classifier(classes, encoding, network, calibration.with_limit(modes, validation))
+    modes = calibration.with_limit(found.tolerant(), validation)
+    classifier = Classifier(classes, encoding, network, modes)
     state = replace(state, counts=counts, weights=model.get_weights())
     metrics = {"profile": state.profile, "training_rows": len(train)}
     metrics |= _held_out_metrics(classifier, layers, rows[rows.role == HELD_OUT], sample_rows)
@@ -113,10 +119,10 @@ def float_layers(classifier: Classifier, training: Part) -> FloatLayers:
     return state.network(classifier.encoding.inputs, len(classifier.classes)).served()
 
 
-def _shape(profile: str, rows: int, classes: int) -> Shape:
+def _shape(profile: str, rows: int, width: int) -> Shape:
     if profile == "paper":
         return _PAPER if rows > _SMALL_ROWS else _PAPER_SMALL
-    return _DEFAULT_LARGE if classes > _MANY_CLASSES else _DEFAULT
+    return _DEFAULT_LARGE if width > _MANY else _DEFAULT
 
 
 def _validation(

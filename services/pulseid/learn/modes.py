@@ -1,6 +1,6 @@
 """Finding each class's modes: a few Gaussians with diagonal covariance, however few the rows."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -13,22 +13,20 @@ from pulseid.model.modes import Modes, cost_starts
 _MOST_MODES = 16
 _MOST_ROWS = 1500
 _LEAST_SHARE = 0.015  # a smaller mode is more likely to be wrong labels
-LEAST_LIMIT = 16.0  # four deviations in one measure
+LEAST_LIMIT = 20.0  # what 2% of rows exceed with nine Gaussian measures
 
 
-@dataclass(frozen=True)
-class _Cluster:
-    """For each measure: how many rows have it, their mean, and their sum of squared residuals."""
+@dataclass(frozen=True, eq=False)
+class Fit:
+    """The modes as the rows show them, and how many independent looks each rests on."""
 
-    count: Float64s
-    centre: Float64s
-    squares: Float64s
+    modes: Modes
+    looks: Int64s
 
-    @classmethod
-    def of(cls, points: Float64s) -> "_Cluster":
-        count = np.isfinite(points).sum(0).astype(np.float64)
-        centre = np.nansum(points, 0) / np.maximum(count, 1)
-        return cls(count, centre, np.nansum((points - centre) ** 2, 0))
+    def tolerant(self) -> Modes:
+        """For serving. A deviation that comes from a few looks may be much too small."""
+        margin = np.sqrt(1 + 30 / np.maximum(self.looks, 2) ** 2, dtype=np.float32)[:, None]
+        return replace(self.modes, inverse_deviations=self.modes.inverse_deviations / margin)
 
 
 def fit_modes(
@@ -36,58 +34,70 @@ def fit_modes(
     trusts: Float32s,
     measures: Float32s,
     codes: Int32s,
+    groups: Int64s,
     members: list[Int64s],
-    rng: np.random.Generator,
-) -> Modes:
+) -> Fit:
     """`members` lists each class's rows. The limit and the odds are left for calibration."""
-    floor, doubt, _ = trusts.T.astype(np.float64)
+    floor, doubt, _, cap = trusts.T.astype(np.float64)
     judged = measures[: len(trusts)]
-    found = [
-        _clusters(judged[:, rng.permutation(rows)[:_MOST_ROWS]].T.astype(np.float64), floor**2)
-        for rows in members
-    ]
-    count, centre, squares = (
-        np.array([getattr(cluster, field) for each in found for cluster in each])
-        for field in ("count", "centre", "squares")
-    )
+    found = [clusters(judged, rows, trusts) for rows in members]
     owner = np.repeat(np.arange(len(found)), [len(each) for each in found])
-    centre, deviation = pooled(owner, count, centre, squares, floor, doubt)
+    everything = [rows for each in found for rows in each]
+    looks = np.array([len(np.unique(groups[rows])) for rows in everything])
+    moments = [_moments(judged[:, rows].T.astype(np.float64)) for rows in everything]
+    count, centre, variance = map(np.array, zip(*moments, strict=True))
+    count = np.minimum(count, looks[:, None])
+    centre, deviation = pooled(owner, count, centre, variance, floor, doubt)
     values = np.isfinite(judged).sum(0) + (codes >= 0).sum(0)
-    return Modes(
+    modes = Modes(
         starts=np.searchsorted(owner, np.arange(len(found) + 1)).astype(np.int32),
         centres=centre.astype(np.float32),
         inverse_deviations=(1 / deviation).astype(np.float32),
-        caps=trusts[:, 2].copy(),
+        caps=cap.astype(np.float32),
         level_starts=cost_starts(encoding),
         level_costs=_level_costs(encoding, codes, members),
         fewest_values=max(1, int(np.quantile(values, 0.25)) // 2),
         limit=LEAST_LIMIT,
         even_odds=LEAST_LIMIT,
     )
+    return Fit(modes, looks)
 
 
-def _clusters(points: Float64s, least: Float64s) -> list[_Cluster]:
-    """Split (rows, measures) top down while it pays, then let rows move to the likeliest part."""
+def clusters(measures: Float32s, rows: Int64s, trusts: Float32s) -> list[Int64s]:
+    """The rows of each mode of one class, from an even sample of a large one.
+
+    They are split top down while that pays, and then move to their likeliest part.
+    """
+    if len(rows) > _MOST_ROWS:
+        rows = np.random.default_rng(0).choice(rows, _MOST_ROWS, replace=False)
+    points = measures[: len(trusts), rows].T.astype(np.float64)
     if not points.size:
-        return [_Cluster.of(points)] if len(points) else []
-    parts, splits = [points], [_best_split(points, least)]
+        return [rows] if len(rows) else []
+    least = trusts[:, 2].astype(np.float64) ** 2
+    parts, splits = [np.arange(len(rows))], [_best_split(points, least)]
     while len(parts) < _MOST_MODES:
         at = int(np.argmax([gain for gain, _ in splits]))
         if splits[at][0] <= 0:
             break
         part, (_, side) = parts.pop(at), splits.pop(at)
         parts += [part[side], part[~side]]
-        splits += [_best_split(half, least) for half in parts[-2:]]
+        splits += [_best_split(points[half], least) for half in parts[-2:]]
     for _ in range(2 if len(parts) > 1 else 0):
-        owner = np.argmin([_surprise(points, part, least) for part in parts], axis=0)
-        parts = [points[owner == at] for at in np.unique(owner)]
-    return [_Cluster.of(part) for part in parts if len(part) >= _LEAST_SHARE * len(points)]
+        owner = np.argmin([_surprise(points, points[part], least) for part in parts], axis=0)
+        parts = [np.flatnonzero(owner == at) for at in np.unique(owner)]
+    return [rows[part] for part in parts if len(part) >= _LEAST_SHARE * len(rows)]
+
+
+def _moments(points: Float64s) -> tuple[Int64s, Float64s, Float64s]:
+    """For each measure: how many rows have it, their mean and their variance."""
+    count = np.isfinite(points).sum(0)
+    centre = np.nansum(points, 0) / np.maximum(count, 1)
+    return count, centre, np.nansum((points - centre) ** 2, 0) / np.maximum(count, 1)
 
 
 def _surprise(points: Float64s, part: Float64s, least: Float64s) -> Float64s:
-    cluster = _Cluster.of(part)
-    variance = cluster.squares / np.maximum(cluster.count, 1) + least
-    terms = (points - cluster.centre) ** 2 / variance + np.log(variance)
+    _, centre, variance = _moments(part)
+    terms = (points - centre) ** 2 / (variance + least) + np.log(variance + least)
     return np.asarray(np.nansum(terms, 1) - 2 * np.log(len(part)))
 
 
@@ -97,7 +107,7 @@ def _best_split(points: Float64s, least: Float64s) -> tuple[float, Bools]:
     rows, width = points.shape
     if rows < 2:
         return 0.0, np.ones(rows, bool)
-    centred = np.nan_to_num(points - _Cluster.of(points).centre)
+    centred = np.nan_to_num(points - _moments(points)[1])
     ordered = np.sort(centred, 0)
     below = np.arange(1, rows)[:, None]
     cut = (np.cumsum(ordered, 0)[:-1] ** 2 / (below * (rows - below))).argmax(0)

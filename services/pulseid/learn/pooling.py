@@ -1,6 +1,6 @@
 """Better centres and deviations for modes of few rows, from what the other modes show.
 
-Arrays are (modes, measures). A mean of n rows is uncertain by variance / n, and ln(variance) by
+Arrays are (modes, measures). A mean of n independent looks is uncertain by variance / n, and ln(variance) by
 2 / (n - 1); each estimate borrows from others as far as that uncertainty allows.
 """
 
@@ -18,15 +18,15 @@ def pooled(
     owner: Int64s,
     count: Float64s,
     centre: Float64s,
-    squares: Float64s,
+    variance: Float64s,
     floor: Float64s,
     doubt: Float64s,
 ) -> tuple[Float64s, Float64s]:
     """The centres, and the deviations to expect of further rows."""
     seen, count = count > 0, np.maximum(count, 1)
-    logs = np.log(np.maximum(squares / np.maximum(count - 1, 1), floor**2))
+    logs = np.log(np.maximum(variance * count / np.maximum(count - 1, 1), floor**2))
     log_error = 2 / np.maximum(count - 1, 1e-3)
-    usual, between = _usual(np.where(count >= 8, logs, np.nan), doubt)
+    usual, between = _usual(np.where(count >= 3, logs, np.nan), log_error, doubt)
     logs = usual + (logs - usual) * between / (between + log_error)
     log_error = 1 / (1 / between + 1 / log_error)
     if centre.size:
@@ -34,17 +34,20 @@ def pooled(
         near = _lookalikes(owner, centre, np.exp(-logs))
         centre = _borrow(centre, mean_error, seen, near, reach=2.0)
         logs = _borrow(logs, log_error, seen, near, reach=8.0)
-    variance = np.exp(logs) * (1 + 2 / count) + (doubt / count) ** 2
+    # A few looks that happen to agree do not show that a mode is steadier than the others.
+    variance = np.maximum(np.exp(logs), np.exp(usual) * np.minimum(1, 4 / count**2))
+    variance = variance * (1 + 2 / count) + (doubt / count) ** 2
     return centre, np.where(seen, np.sqrt(variance), _UNSEEN_DEVIATION)
 
 
-def _usual(logs: Float64s, doubt: Float64s) -> tuple[Float64s, Float64s]:
+def _usual(logs: Float64s, errors: Float64s, doubt: Float64s) -> tuple[Float64s, Float64s]:
     """Each measure's median of ln(variance) over modes, and how much modes differ in it."""
     usual, between = 2 * np.log(doubt), np.ones(len(doubt))
-    for at, column in enumerate(logs.T):
-        if len(known := column[np.isfinite(column)]):
-            usual[at] = np.median(known)
-            between[at] = min(1.0, (np.var(known) * len(known) + 2) / (len(known) + 1))
+    for at, (column, error) in enumerate(zip(logs.T, errors.T, strict=True)):
+        if (known := np.isfinite(column)).any():
+            usual[at] = np.median(column[known])
+            excess = ((column - usual[at]) ** 2 - error)[known].sum()
+            between[at] = np.clip((excess + 2) / (known.sum() + 1), 0.15, 1)
     return usual, between
 
 

@@ -50,7 +50,7 @@ class State:
             state = cls(
                 str(part.meta["profile"]),
                 Shape(**shape),
-                tensor(part, "trusts", np.float32, len(classifier.modes.caps), 3),
+                tensor(part, "trusts", np.float32, len(classifier.modes.caps), 4),
                 tensor(part, "counts", np.int64, len(classifier.classes)),
                 [weights[str(at)] for at in range(len(weights))],
             )

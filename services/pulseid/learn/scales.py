@@ -1,6 +1,6 @@
 """Choosing the encoding for a table, and how steady each of its measures can be trusted to be."""
 
-from dataclasses import dataclass, replace
+from dataclasses import astuple, dataclass, replace
 
 import numpy as np
 
@@ -19,6 +19,7 @@ class Trust:
 
     floor: float  # the least deviation, however many rows agree
     doubt: float  # the deviation that is assumed of a mode that was seen once
+    grain: float  # differences this small are drift within a mode, and make no new one
     cap: float = _NO_CAP  # the most that it can add to a distance
 
 
@@ -39,28 +40,28 @@ QUANTITIES = (
     _Quantity(
         ("rf_min_mhz", "rf_mean_mhz", "rf_max_mhz"),
         noise=1e-4,
-        level=Trust(floor=15e-6, doubt=30e-6),
+        level=Trust(floor=15e-6, doubt=30e-6, grain=1e-3),
         level_periods=(1, 1 / 4, 1 / 16, 1 / 48, 1 / 144, 1 / 576, 1 / 3456),
         spread_periods=(2, 1 / 2),
     ),
     _Quantity(
         ("pri_min_us", "pri_mean_us", "pri_max_us"),
         noise=0.01,
-        level=Trust(floor=0.002, doubt=0.02),
+        level=Trust(floor=0.002, doubt=0.02, grain=0.01),
         level_periods=(3, 1, 1 / 3, 1 / 9, 1 / 27),
         spread_periods=(2, 1 / 2, 1 / 8),
     ),
     _Quantity(
         ("pw_min_us", "pw_mean_us", "pw_max_us"),
         noise=0.1,
-        level=Trust(floor=0.01, doubt=0.08),
+        level=Trust(floor=0.01, doubt=0.08, grain=0.04),
         level_periods=(3, 1, 1 / 3, 1 / 9),
         spread_periods=(2, 1 / 2),
     ),
 )
 # Spreads rest on a window's two extreme pulses, so one of them alone cannot make a stranger.
-_SPREAD = Trust(floor=0.02, doubt=0.3, cap=12.0)
-_SKEW = Trust(floor=0.01, doubt=0.1, cap=8.0)
+_SPREAD = Trust(floor=0.02, doubt=0.3, grain=0.1, cap=12.0)
+_SKEW = Trust(floor=0.01, doubt=0.1, grain=0.05, cap=8.0)
 
 
 @dataclass(frozen=True)
@@ -72,7 +73,7 @@ class _Measure:
 
 
 def fit_encoding(table: FeatureTable, classes: Int32s, *, plain: bool) -> tuple[Encoding, Float32s]:
-    """The encoding, and (floor, doubt, cap) for each measure that the unknown rule reads.
+    """The encoding, and the fields of a `Trust` for each measure that the unknown rule reads.
 
     With `plain` the network sees only the columns' z-scores and one-hot levels.
     """
@@ -101,14 +102,13 @@ def fit_encoding(table: FeatureTable, classes: Int32s, *, plain: bool) -> tuple[
         trust, periods = measure.trust, measure.periods
         if trust is None:
             within = _within_classes(values, classes) or deviation / 30
-            trust = Trust(
-                floor=min(within / 30, deviation / 1000), doubt=min(within, deviation / 30)
-            )
+            floor = min(within / 30, deviation / 1000)
+            trust = Trust(floor, doubt=min(within, deviation / 30), grain=floor)
             periods = _ladder(deviation, within)
         else:
             deviation = max(deviation, 0.25 if measure.recipe[0] == SKEW else 1.0)
         if at < judged:
-            trusts.append((trust.floor, trust.doubt, trust.cap))
+            trusts.append(astuple(trust))
         if not plain:
             waves += [(rank, at, 1 / period) for rank, period in enumerate(periods)]
         if not plain or at >= judged:
@@ -121,7 +121,7 @@ def fit_encoding(table: FeatureTable, classes: Int32s, *, plain: bool) -> tuple[
         cycles=np.array([wave[2] for wave in waves], np.float32),
         scores=np.array([score[1:] for score in scores], np.float32).reshape(-1, 2),
     )
-    return encoding, np.array(trusts, np.float32).reshape(-1, 3)
+    return encoding, np.array(trusts, np.float32).reshape(-1, 4)
 
 
 def _standard_measures(table: FeatureTable) -> list[_Measure]:

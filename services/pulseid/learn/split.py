@@ -9,16 +9,19 @@ from dataclasses import replace
 import numpy as np
 
 from pulseid.core import limits
-from pulseid.core.arrays import Bools, Int32s, Int64s
+from pulseid.core.arrays import Bools, Float32s, Int32s, Int64s
 from pulseid.core.errors import InputError, LimitError
 from pulseid.core.features import MISSING, Category, FeatureTable
 from pulseid.core.names import checked_emitter_name
 from pulseid.core.parts import Part
+from pulseid.learn.modes import clusters
 from pulseid.model.classifier import Classifier
+from pulseid.model.encoding import Encoding
 from pulseid.model.replay import HELD_OUT, TRAIN, VALIDATE, Replay
 
 # A class with less than this cannot spare any.
 _LEAST_ROWS, _LEAST_GROUPS = 20, 5
+_FEW_GROUPS = 100
 _KEPT_ROWS = {TRAIN: 400, VALIDATE: 60, HELD_OUT: 200}
 _KEPT_CELLS = 16_000_000
 
@@ -45,13 +48,9 @@ def gather(
     classes, numbers = _number(labels[labelled], base[0].classes if base else ())
     table = table if labelled.all() else table[labelled]
     keys = row_keys(table)
-    roles = assign_roles(
-        keys,
-        numbers,
-        None if groups is None else groups[labelled],
-        None if held_out is None else held_out[labelled],
-    )
-    rows = Replay(keys, numbers, roles, np.ones(len(keys), bool), table)
+    group = keys if groups is None else _group_keys(keys, groups[labelled])
+    roles = assign_roles(numbers, group, None if held_out is None else held_out[labelled])
+    rows = Replay(keys, group, numbers, roles, np.ones(len(keys), bool), table)
     if base:
         rows = _merge(Replay.from_training(base[1], base[0]), rows)
     rows.role[(np.bincount(rows.number, rows.role == TRAIN) == 0)[rows.number]] = TRAIN
@@ -87,17 +86,25 @@ def row_keys(table: FeatureTable) -> Int64s:
     return _mix(keys + _rank_within(keys, np.argsort(keys, kind="stable")))
 
 
-def assign_roles(
-    keys: Int64s, classes: Int32s, groups: Int64s | None, held_out: Bools | None
-) -> Int32s:
-    """Share out each class's groups. A group with several classes goes with the rarest."""
-    group = np.arange(len(keys)) if groups is None else np.unique(groups, return_inverse=True)[1]
-    size = np.bincount(group, None if held_out is None else ~held_out)
-    first = np.lexsort((keys, np.bincount(classes)[classes], group))
-    first = first[_rank_within(group, first)[first] == 0]
-    owner = classes[first]
+def _group_keys(keys: Int64s, groups: Int64s) -> Int64s:
+    """A hash of each group's content, so that groups of different calls stay apart."""
+    numbers, group = np.unique(groups, return_inverse=True)
+    sums = np.zeros(len(numbers), np.int64)
+    np.add.at(sums, group, keys)
+    return sums[group]
 
-    order = np.lexsort((keys[first], owner))
+
+def assign_roles(classes: Int32s, groups: Int64s, held_out: Bools | None) -> Int32s:
+    """Share out each class's groups in the order of their keys.
+
+    A group with several classes goes with the rarest.
+    """
+    group = np.unique(groups, return_inverse=True)[1]
+    size = np.bincount(group, None if held_out is None else ~held_out)
+    order = np.lexsort((np.bincount(classes)[classes], group))
+    owner = classes[order[np.flatnonzero(np.diff(group[order], prepend=-1))]]
+
+    order = np.argsort(owner, kind="stable")
     totals = np.bincount(owner, size)
     before = np.cumsum(size[order]) - size[order] / 2 - (np.cumsum(totals) - totals)[owner[order]]
     place = np.empty(len(size))
@@ -109,6 +116,29 @@ def assign_roles(
     starved = np.bincount(classes, roles[group] == TRAIN) < np.bincount(classes) / 3
     roles[group[starved[classes]]] = TRAIN
     return roles[group] if held_out is None else np.where(held_out, HELD_OUT, roles[group])
+
+
+def cover_modes(rows: Replay, encoding: Encoding, trusts: Float32s, movable: Bools) -> None:
+    """Give groups back to training wherever the split took most of one mode.
+
+    In a class of few groups, one group may be all that was heard of a mode.
+    """
+    spared = movable & (rows.role != TRAIN)
+    for members in by_class(rows.number, 0):
+        if not spared[members].any():
+            continue
+        own = rows[members]
+        if len(np.unique(own.group)) > min(_FEW_GROUPS, len(own) // 2):
+            continue
+        for mode in clusters(encoding.measure(own.table)[0], np.arange(len(own)), trusts):
+            if len(mode) > 1 and (own.role[mode] == TRAIN).mean() < 1 / 3:
+                rows.role[movable & np.isin(rows.group, own.group[mode])] = TRAIN
+
+
+def by_class(numbers: Int32s, classes: int) -> list[Int64s]:
+    """The rows of each class."""
+    ends = np.cumsum(np.bincount(numbers, minlength=classes))
+    return np.split(np.argsort(numbers, kind="stable"), ends[:-1])
 
 
 def _merge(stored: Replay, given: Replay) -> Replay:

@@ -44,7 +44,7 @@ class Network:
         if width != expected:
             raise ValueError(f"The network takes {expected} inputs, not {width}.")
         best, probability = np.empty(rows, np.int32), np.empty(rows, np.float32)
-        _predict(packed, widest, inputs.ravel(), best, probability)
+        _predict(packed, widest, inputs, best, probability)
         return best, probability
 
     @cached_property
@@ -76,11 +76,11 @@ def _predict(
     half = min(_STRIP, len(best)) * widest
     work = np.empty(2 * half, np.int16)  # layers write to its two halves in turn
     zero = np.int64(0)  # a literal 0 would have `multiply` compiled a second time
-    width = 2 * packed[1]
+    flat, width = inputs.reshape(-1), inputs.shape[1]
     for start in range(0, len(best), _STRIP):
         rows = min(_STRIP, len(best) - start)
         step, here = packed[0] * BLOCK, zero
-        at = multiply(packed, zero, rows, inputs, start * width, width, work, here, step)
+        at = multiply(packed, zero, rows, flat, start * width, width, work, here, step)
         while at < len(packed):
             next_step = packed[at] * BLOCK
             at = multiply(packed, at, rows, work, here, step, work, half - here, next_step)

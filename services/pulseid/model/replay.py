@@ -4,9 +4,8 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from numpy.typing import NDArray
 
-from pulseid.core.arrays import Bools, Int32s
+from pulseid.core.arrays import Bools, Int32s, Int64s
 from pulseid.core.columns import Columns
 from pulseid.core.errors import ModelError
 from pulseid.core.features import MISSING, Category, FeatureTable
@@ -21,10 +20,12 @@ TRAIN, VALIDATE, HELD_OUT = range(3)
 class Replay(Columns):
     """Rows hold class numbers and no names, so renaming an emitter leaves them right.
 
-    `key` recognises a row that is given again. `fresh` marks those that the latest training added.
+    `key` recognises a row that is given again. Rows of one `group` are not independent of each
+    other. `fresh` marks those that the latest training added.
     """
 
-    key: NDArray[np.int64]
+    key: Int64s
+    group: Int64s
     number: Int32s
     role: Int32s
     fresh: Bools
@@ -39,6 +40,7 @@ class Replay(Columns):
         categories = self.table.categories.values()
         tensors = {
             "key": self.key,
+            "group": self.group,
             "number": self.number,
             "role": self.role,
             "fresh": self.fresh.astype(np.uint8),
@@ -53,6 +55,7 @@ class Replay(Columns):
         try:
             part = training.parts["replay"]
             key = tensor(part, "key", np.int64, None)
+            group = tensor(part, "group", np.int64, len(key))
             number, role = (tensor(part, name, np.int32, len(key)) for name in ("number", "role"))
             fresh = tensor(part, "fresh", np.uint8, len(key)).astype(bool)
             numbers = part.tensors["numbers"].astype(np.float64)
@@ -68,5 +71,5 @@ class Replay(Columns):
         require(numbers.shape[1:] == key.shape and np.isin(role, (TRAIN, VALIDATE, HELD_OUT)).all())
         require(((number >= 0) & (number < len(classifier.classes))).all())
         require(all(((c.codes >= MISSING) & (c.codes < len(c.levels))).all() for c in columns))
-        rows = cls(key, number, role, fresh, table)
+        rows = cls(key, group, number, role, fresh, table)
         return rows[rows.labels(classifier).codes != MISSING]
