@@ -9,7 +9,7 @@ import grpc
 
 from pulseid.core import limits
 from pulseid.core.errors import InputError
-from pulseid.runtime.addresses import is_loopback, parse_address
+from pulseid.runtime.addresses import parse_address
 
 if TYPE_CHECKING:
     from pulseid.runtime.credentials import Credentials
@@ -40,6 +40,8 @@ _CLIENT_OPTIONS = [
     ("grpc.use_local_subchannel_pool", 1),
     ("grpc.service_config_disable_resolution", 1),
     ("grpc.enable_retries", 0),
+    # A site's own traffic is not for the web proxy that the environment may name.
+    ("grpc.enable_http_proxy", 0),
 ]
 
 
@@ -61,16 +63,15 @@ def _open(api: ModuleType, address: str, token: str, authority: Path | None) -> 
     where = parse_address(address)
     if not (token.isascii() and token.isprintable()):
         raise InputError("The token holds characters that no token has. Copy it again.")
-    options = [*_CLIENT_OPTIONS, ("grpc.enable_http_proxy", int(not is_loopback(where.host)))]
     if not where.tls:
-        return _WithToken(api.insecure_channel(where.target, options), token)
+        return _WithToken(api.insecure_channel(where.target, _CLIENT_OPTIONS), token)
     if authority is None or not authority.is_file():
         raise InputError(
             f"{address} is reached over TLS, which needs the site's authority.pem. "
             "Give the credentials folder that `pulseid site` issued."
         )
     trust = grpc.ssl_channel_credentials(authority.read_bytes())
-    return _WithToken(api.secure_channel(where.target, trust, options), token)
+    return _WithToken(api.secure_channel(where.target, trust, _CLIENT_OPTIONS), token)
 
 
 class _WithToken:

@@ -38,7 +38,7 @@ _VERDICTS: Layout = {"known": UINT8, "confidence": FLOAT32, "recognizer": UINT8}
 _SPAN: Layout = {"train": INT64, "first_ns": INT64, "last_ns": INT64}
 _MEASURED: Layout = {"amplitude_db": FLOAT32, "aoa_deg": FLOAT32, "bandwidth_hz": FLOAT32}
 _SIGHTINGS = _SPAN | _MEASURED | {"pulses": INT32}
-_TRAINS = (
+_TRAINS: Layout = (
     _SPAN
     | _MEASURED
     | {"pulses": INT64, "rf_hz": FLOAT64, "pw_ns": FLOAT64, "pri_ns": FLOAT64, "pri_type": INT32}

@@ -1,0 +1,1 @@
+from tests.edge.conftest import rig as rig
