@@ -112,7 +112,7 @@ def test_a_model_of_other_columns_names_rows_and_refuses_pulses(run, tmp_path):
     assert "scan_s, kind" in refusal
 
 
-def test_a_recording_is_enrolled_annotated_and_trained_on(run, tmp_path):
+def test_a_recording_is_enrolled_and_annotated(run, tmp_path):
     chirps(4e6, 3e6).tofile(tmp_path / "a.cf32")
     chirps(4e6, 3e6, seed=1).tofile(tmp_path / "b.cf32")
     run("enroll", "up", "a.cf32", *AT_3_GHZ, "--out", "m")
@@ -122,7 +122,10 @@ def test_a_recording_is_enrolled_annotated_and_trained_on(run, tmp_path):
     assert (tmp_path / "p.png").read_bytes().startswith(b"\x89PNG")
     (meta,) = tmp_path.glob("*.sigmf-meta")
     assert [a["core:label"] for a in json.loads(meta.read_text())["annotations"]] == ["up"] * 8
-    run("enroll", "up", meta, "--out", "again")
+    # A verdict becomes a label only once someone has changed it.
+    assert "label" in run("evaluate", meta, "--model", "m", status=2)
+    meta.write_text(meta.read_text().replace('"core:label": "up"', '"core:label": "rising"'))
+    run("enroll", "rising", meta, "--out", "again")
     score = json.loads(run("evaluate", meta, "--model", "again", "--format", "json"))
     assert (score["rows"], score["named"]) == (8, 1)
 
