@@ -9,10 +9,9 @@ from pathlib import Path
 import numpy as np
 import uvloop
 
-from pulseid.core.features import Category
-from pulseid.dsp.features import sightings_of
 from pulseid.learn.classifier import train_classifier
 from pulseid.model.file import Model
+from pulseid.sim.catalogue import simulate_catalogue
 from pulseid.sim.emitters import invent_emitters
 from pulseid.sim.scene import simulate_scene
 from pulseid.wire.convert import pulses_to_proto
@@ -39,16 +38,14 @@ def run():
 
 
 def trained_model():
-    pulses, truth = simulate_scene(EMITTERS, 8.0, seed=71)
-    seen = sightings_of(pulses, truth.codes.astype(np.int64))
-    trained = train_classifier(seen.features, Category(seen.train.astype(np.int32), truth.levels))
+    trained = train_classifier(*simulate_catalogue(EMITTERS, 8_000, seed=71, imbalance=1))
     return Model(trained.classifier, Model.starter().irelnet)
 
 
 def requests(receiver, batch, count, seed):
     """Serialized beforehand, so that the client takes little of the machine."""
-    pulses_per_s = len(simulate_scene(EMITTERS, 2.0, seed)[0]) / 2
-    pulses, _ = simulate_scene(EMITTERS, 1.3 * batch * count / pulses_per_s, seed)
+    pulses_per_s = len(simulate_scene(EMITTERS, 2.0, seed, mode=0)[0]) / 2
+    pulses, _ = simulate_scene(EMITTERS, 1.3 * batch * count / pulses_per_s, seed, mode=0)
     batches = (pulses[k * batch : (k + 1) * batch] for k in range(count))
     assert len(pulses) >= batch * count
     return [

@@ -292,3 +292,19 @@ async def test_no_request_makes_the_edge_fail(rig, edge):
     assert {"", "input"} <= kinds <= {"", "input", "limit", "conflict"}
     for record in await rig.drained():
         report_from_proto(record.report)
+
+
+async def test_a_provisional_answer_stays_in_the_store_until_it_has_settled(rig, edge):
+    pulses = scene(4, 8.0)[0]
+    await edge.identify(pulses[:8_000], receiver="rx")
+    for start in range(8_000, len(pulses), 1_000):
+        batch = pulses_to_proto(pulses[start : start + 1_000])
+        reply = await rig.stub.Identify(Request(pulses=batch, receiver="rx", preview=PREVIEW_NEVER))
+        assert not reply.HasField("provisional")
+
+    records, settled = await rig.drained(), []
+    for record in records:
+        settled.append(report_from_proto(record.report))
+        stored = join_reports([*settled, report_from_proto(record.provisional)])
+        assert stored.trains.pulses.sum() >= 0.9 * 8_000
+    assert not records[-1].HasField("provisional")

@@ -106,27 +106,40 @@ class SignalJob:
         self.advanced, pipeline.recognizer = True, self._recognizer
         if self.final:
             self._reports.append(pipeline.flush())
-        reports = {"report": join_reports(self._reports or [Report.empty()])}
-        if self._preview and not self.final:
-            reports["provisional"] = pipeline.preview()
+        settled = join_reports(self._reports) if self._reports else Report.empty()
+        reply = Reply(model=self.head.model, stream_id=stream.id)
+        reply.report.CopyFrom(report_to_proto(settled, with_pulses=False))
+        stream.promised = max(0, stream.promised - len(settled.pulse_train))
+        news = self.final or reply.report.ByteSize() > 0
 
-        record = Record(stream_id=stream.id, final=self.final)
+        # Each record withdraws the last one's provisional report. While pulses that were answered
+        # in it are unsettled, the record must hold a new one, whether or not the reply does.
+        provisional = None
+        if not self.final and (self._preview or (news and stream.promised)):
+            provisional = pipeline.preview()
+            reply.provisional.CopyFrom(report_to_proto(provisional, with_pulses=False))
+            news = news or reply.provisional.ByteSize() > 0
+        records = [self._record(reply, settled, provisional)] if news else []
+
+        self._add_pulses(reply.report, settled)
+        if provisional and self._preview:
+            stream.promised = len(provisional.pulse_train)
+            self._add_pulses(reply.provisional, provisional)
+        else:
+            reply.ClearField("provisional")
+        return reply, records
+
+    def _record(self, reply: Reply, settled: Report, provisional: Report | None) -> Spooled:
+        record = Record(stream_id=self.stream.id, final=self.final, report=reply.report)
         record.MergeFrom(self.head)
-        reply = Reply(model=record.model, stream_id=stream.id)
-        with_excerpt = self.final or time.monotonic() - stream.excerpt_at > _EXCERPT_EVERY_S
-        for name, report in reports.items():
-            message = report_to_proto(report, with_pulses=False)
-            getattr(record, name).CopyFrom(message)
-            getattr(reply, name).CopyFrom(message)
-            self._add_pulses(getattr(reply, name), report)
-            if with_excerpt and len(report.pulses):
-                add_excerpt(getattr(record, name), report)
-                stream.excerpt_at = time.monotonic()
-
-        # A record without a provisional report withdraws the last one, so it waits for news.
-        if not (self.final or record.report.ByteSize() or record.provisional.ByteSize()):
-            return reply, []
-        return reply, [spooled(record, len(reports["report"].sightings))]
+        if provisional:
+            record.provisional.CopyFrom(reply.provisional)
+        if self.final or time.monotonic() - self.stream.excerpt_at > _EXCERPT_EVERY_S:
+            self.stream.excerpt_at = time.monotonic()
+            add_excerpt(record.report, settled)
+            if provisional:
+                add_excerpt(record.provisional, provisional)
+        return spooled(record, len(settled.sightings))
 
     def _push(self, signal: Pulses | Samples) -> None:
         self._recognizer.require_pulses()

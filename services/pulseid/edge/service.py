@@ -1,6 +1,7 @@
 """The edge daemon, put together."""
 
 import asyncio
+import gc
 from collections.abc import Callable
 from contextlib import closing
 from functools import partial
@@ -91,6 +92,8 @@ async def _keep_house(
     server: Server, models: Models, identifier: Identifier, idle_s: float
 ) -> None:
     await models.loaded.wait()
+    # Otherwise each full collection stalls requests while it visits all of Numba's objects.
+    gc.freeze()
     await server.set_ready()
     while True:
         await asyncio.sleep(min(idle_s / 2, 5.0))

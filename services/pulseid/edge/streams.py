@@ -32,6 +32,8 @@ class Stream:
     pipeline: Pipeline
     id: str = field(default_factory=lambda: secrets.token_hex(8))
     excerpt_at: float = float("-inf")
+    # Pulses that have been answered provisionally, and have not settled yet.
+    promised: int = 0
     clock: Clock = field(default_factory=Clock)
 
 
