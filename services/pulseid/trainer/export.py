@@ -115,7 +115,8 @@ def _sightings(db: Connection, wanted: pb.ResultFilter, schema: Any, after: int,
     conditions, values = queries.train_filter(db, wanted)
     query = "SELECT id, train, first_ns, last_ns FROM chunks WHERE id BETWEEN ? AND ? ORDER BY id"
     trains: dict[int, Any] = {}
-    chosen, size, last = [], 0, 0
+    chosen: list[Any] = []
+    size = last = 0
     for chunk in db.execute(query, (after + 1, end)).fetchmany(_PAGE_ROWS):
         last = chunk["id"]
         if chunk["last_ns"] < values["since"] or chunk["first_ns"] >= values["until"]:

@@ -57,6 +57,8 @@ def _emitter(model: Model, name: str, examples: Examples | None) -> pb.GalleryEm
         emitter.sightings, emitter.snippets = len(examples.features), len(examples.snippets)
     if examples and len(examples.features):
         numbers, types = examples.features.standard_arrays()
-        commonest = np.array([np.bincount(each - MISSING).argmax() + MISSING for each in types])
+        commonest = np.array(
+            [np.bincount(each - MISSING).argmax() + MISSING for each in types], np.int32
+        )
         emitter.features.CopyFrom(queries.features_message(typical(numbers.T), commonest))
     return emitter

@@ -75,9 +75,7 @@ def word(db: Connection, number: int, table: Literal["words", "layouts"] = "word
 
 def source_id(db: Connection, site: str, edge: str, receiver: str) -> int:
     key = (site, edge, receiver)
-    row = db.execute(
-        "SELECT id FROM sources WHERE (site, edge, receiver) = (?, ?, ?)", key
-    ).fetchone()
-    return int(
-        row[0] if row else db.execute("INSERT INTO sources VALUES (NULL, ?, ?, ?)", key).lastrowid
-    )
+    query = "SELECT id FROM sources WHERE (site, edge, receiver) = (?, ?, ?)"
+    if row := db.execute(query, key).fetchone():
+        return int(row[0])
+    return db.execute("INSERT INTO sources VALUES (NULL, ?, ?, ?)", key).lastrowid or 0

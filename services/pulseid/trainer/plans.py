@@ -36,7 +36,7 @@ def usable_rows(model: Model, table: FeatureTable) -> tuple[FeatureTable, Bools]
 
     A cut pulse has no PRI, and an untuned recording no carrier. Such rows are the gallery's.
     """
-    numbers, categories = STANDARD_NUMBERS, tuple(STANDARD_CATEGORIES)
+    numbers, categories = tuple[str, ...](STANDARD_NUMBERS), tuple(STANDARD_CATEGORIES)
     if model.classifier:
         numbers, categories = model.classifier.numbers, model.classifier.categories
     if not (table.numbers.keys() >= {*numbers} and table.categories.keys() >= {*categories}):

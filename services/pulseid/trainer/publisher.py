@@ -39,15 +39,16 @@ class Loaded:
 
 
 class Publisher:
-    """`live` and `state` are as last seen. Whoever holds `lock` may publish."""
+    """`live` and `state` are as last seen. Only work that runs `exclusively` may publish."""
 
     def __init__(self, store: Store, registry: RegistryClient, store_id: int) -> None:
         self.registry = registry
-        self.lock = asyncio.Lock()
+        self._lock = asyncio.Lock()
         self.live: Loaded | None = None
         self.state = RegistryState()
         self.error = ""
         self._store, self._store_id = store, store_id
+        self._tasks: set[asyncio.Task[object]] = set()
 
     def require_live(self) -> Loaded:
         if self.live is None:
@@ -95,13 +96,21 @@ class Publisher:
         """Run `work` to its end even if its caller hangs up."""
 
         async def locked() -> _Result:
-            async with self.lock:
+            async with self._lock:
                 return await work()
 
-        return await asyncio.shield(locked())
+        self._tasks.add(task := asyncio.create_task(locked()))
+        task.add_done_callback(self._tasks.discard)
+        return await asyncio.shield(task)
+
+    async def stop(self) -> None:
+        """What was stored and not yet published is published at the next start."""
+        for task in self._tasks:
+            task.cancel()
+        await asyncio.gather(*self._tasks, return_exceptions=True)
 
     async def reconcile(self, note: str = "Enrolments carried over") -> Loaded:
-        """Make the live version what it should be. The caller holds the lock."""
+        """Make the live version what it should be. Call it `exclusively`."""
         for _ in range(_ATTEMPTS):
             live = await self._observe()
             source, earlier = (
@@ -254,9 +263,10 @@ class Publisher:
                 )
             return source
         for weights in await self._store.read(lineage.served):
-            source = await self.load(weights) if weights != live.lineage.weights else None
-            if source and not await self._store.read(lineage.untainted_weights, source.lineage.job):
-                return source
+            if weights != live.lineage.weights:
+                source = await self.load(weights)
+                if not await self._store.read(lineage.untainted_weights, source.lineage.job):
+                    return source
         raise InputError(
             "No other weights have been live, so there is nothing to roll back to. "
             "To take back a label or an enrolment, undo it."

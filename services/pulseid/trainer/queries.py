@@ -110,7 +110,7 @@ def stored_train(row: sqlite3.Row) -> pb.StoredTrain:
         label=row["label_name"],
         verdict=row["verdict_name"],
         best_match=row["best_name"],
-        confidence=_rounded(row["confidence"], 4),
+        confidence=_rounded(row["confidence"], 4) or 0.0,
         recognizer=RECOGNIZERS[row["recognizer"]],
         model_version=row["version"],
         label_id=str(row["label"] or ""),

@@ -4,6 +4,7 @@ import hashlib
 import sqlite3
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
@@ -67,7 +68,7 @@ class Results:
         _, from_end = np.unique(report.trains.train[::-1], return_index=True)
         latest = report.trains[len(report.trains) - 1 - from_end]
         best = chunks.emitter_ids(db, latest.verdicts, version)
-        columns = {
+        columns: dict[str, Any] = {
             "number": latest.train,
             "first_ns": utc(latest.first_ns),
             "last_ns": utc(latest.last_ns),
@@ -165,7 +166,7 @@ class Results:
         )
         last_ns, absent = np.zeros(len(number), np.int64), np.full(len(number), np.nan)
         np.maximum.at(last_ns, position, rows["last_ns"])
-        columns = {
+        columns: dict[str, Any] = {
             "number": number,
             "first_ns": rows["first_ns"][first],
             "last_ns": last_ns,

@@ -16,7 +16,7 @@ _Packed = TypeVar("_Packed", bound=Message)
 
 MINUTE_NS = 60 * 10**9
 # Fields that hold several columns end to end: how many, and the type of a value.
-_WIDE = {
+_WIDE: dict[str, tuple[int, type[np.generic]]] = {
     "numbers": (len(STANDARD_NUMBERS), np.float64),
     "types": (len(STANDARD_CATEGORIES), np.int32),
 }

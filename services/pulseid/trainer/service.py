@@ -59,6 +59,7 @@ async def serve(settings: TrainerSettings) -> None:
                 {"Connect": {Role.EDGE}},
             ),
         ]
+        stack.push_async_callback(trainer.publisher.stop)
         server = await stack.enter_async_context(grpc_server(settings, credentials, services))
         stack.push_async_callback(trainer.retraining.stop)
 
@@ -97,7 +98,7 @@ async def _assemble(
 
         queue = RedisQueue(settings.redis_url.get_secret_value(), store, store_uploads)
         loops.append(queue.run)
-    intake = Intake(queue.push if queue else partial(store.write, store_uploads))
+    intake = Intake(queue.push if queue else lambda uploads: store.write(store_uploads, uploads))
     uplink = Uplink(store, intake)
     publisher = Publisher(store, registry, await store.read(lineage.store_id))
     tests = SelfTests(uplink, publisher)

@@ -78,7 +78,7 @@ async def gate_and_publish(
     """Publish the trained weights with today's names and enrolments, and the gate's report.
 
     None if they are out of date: other weights are live, or a label that they learnt is withdrawn.
-    The caller holds the publisher's lock.
+    Call it through the publisher's `exclusively`.
     """
     built = replace(trained.base.lineage, weights=0, job=trained.job)
 

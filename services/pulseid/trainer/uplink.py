@@ -39,7 +39,7 @@ class Uplink:
         self._store, self._intake = store, intake
         self._links: dict[str, _Link] = {}
         self._heard: dict[str, tuple[int, EdgeStatus]] = {}
-        self._announced: dict[str, tuple[object, ...]] = {}
+        self._announced: dict[str, tuple[str, int, str]] = {}
 
     async def Connect(
         self, messages: AsyncIterator[Up], context: grpc.aio.ServicerContext[Any, Any]
