@@ -1,5 +1,6 @@
 """`pulseid edge`."""
 
+import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -38,6 +39,8 @@ def edge(
 ) -> None:
     """Run the edge daemon. Each option can also be a PULSEID_* environment variable."""
     options = locals().copy()
+    # Numba looks for BLAS by importing this, and with it much of SciPy. No kernel uses BLAS.
+    sys.modules["scipy.linalg.cython_blas"] = None  # type: ignore[assignment]
     from pulseid.edge.service import serve
     from pulseid.edge.settings import EdgeSettings
     from pulseid.runtime.service import run_service

@@ -31,6 +31,9 @@ SERVER_OPTIONS = [
     ("grpc.http2.min_ping_interval_without_data_ms", _KEEPALIVE_MS // 2),
     # Otherwise a second server on the same port would start, and take half of the calls.
     ("grpc.so_reuseport", 0),
+    # A fixed window. Left to grow, it lets each fast sender park tens of megabytes here.
+    ("grpc.http2.bdp_probe", 0),
+    ("grpc.http2.lookahead_bytes", limits.MIB),
 ]
 _CLIENT_OPTIONS = [
     *_BOTH_ENDS,
