@@ -52,7 +52,7 @@ class Detector:
         self._restart()
 
     def _restart(self) -> None:
-        self._held: tuple[Complex64s, ...] = ()
+        self._held = np.empty(0, np.complex64)
         # Sample numbers within the run: the first that is held, the next to arrive, the first of
         # the next window's own, and the first that no pulse has claimed.
         self._first = self._count = self._next = self._resume = 0
@@ -61,15 +61,16 @@ class Detector:
     def push(self, samples: Samples) -> Detected:
         """Take the next samples, and give what is now settled."""
         _check(samples)
-        parts = []
+        parts: list[Detected] = []
+        context = context_samples(samples.rate_hz)
         if not len(samples.values):
             return self._joined(parts)
         if not self._follows(samples):
             parts.append(self.flush())
             self._run = replace(samples, values=np.empty(0, np.complex64))
             self._baseband = samples.center_hz is None
-        context = context_samples(samples.rate_hz)
-        values = np.asarray(samples.values, np.complex64)
+            self._held = np.empty(6 * context, np.complex64)
+        values = samples.values
         try:
             while len(values) >= (missing := self._next + 5 * context - self._count):
                 self._hold(values[:missing])
@@ -79,8 +80,7 @@ class Detector:
             self._run = None
             self._restart()
             raise
-        # A copy, since the caller may fill its buffer again.
-        self._hold(values.copy())
+        self._hold(values)
         return self._joined(parts)
 
     def flush(self) -> Detected:
@@ -105,11 +105,10 @@ class Detector:
         detector.flush()
 
     def _hold(self, values: Complex64s) -> None:
-        held = (*self._held, values)
-        # Joining equal lengths keeps the pieces few, however small the pushes are.
-        while len(held) > 1 and len(held[-2]) <= min(2 * len(held[-1]), 1 << 14):
-            held = (*held[:-2], np.concatenate(held[-2:]))
-        self._held, self._count = held, self._count + len(values)
+        at = self._count - self._first
+        with np.errstate(all="ignore"):
+            self._held[at : at + len(values)] = values
+        self._count += len(values)
 
     def _follows(self, samples: Samples) -> bool:
         run = self._run
@@ -125,7 +124,7 @@ class Detector:
     def _search(self, stop: int, final: bool) -> Detected:
         assert self._run is not None
         run, first, context = self._run, self._first, context_samples(self._run.rate_hz)
-        values = np.concatenate(self._held)
+        values = self._held[: self._count - first]
         if len(values) < _FEWEST_SAMPLES:
             return self._joined([])
         window = search(
@@ -140,8 +139,9 @@ class Detector:
         notes = [note for note in notes if note not in self._noted]
         if len(self._noted) < 64:
             self._noted |= set(notes)
-        self._first, self._next, self._resume = stop - context, stop, first + window.resume
-        self._held = (values[max(self._first - first, 0) :].copy(),)
+        if not final:
+            self._held[: 2 * context] = values[-2 * context :]
+            self._first, self._next, self._resume = stop - context, stop, first + window.resume
         carriers = tuple(_carrier(run, tone) for tone in ended)
         return Detected(_pulses(run, window.pulses, first), carriers, tuple(notes))
 
@@ -161,7 +161,9 @@ class Detector:
         return ended + going if final else ended, begun
 
     def _joined(self, parts: list[Detected]) -> Detected:
-        empty = replace(Pulses.empty(), baseband=self._baseband)
+        none = np.empty(0, np.float32)
+        empty = replace(Pulses.empty(), amplitude_db=none, bandwidth_hz=none, snr_db=none)
+        empty = replace(empty, iq=np.empty(0, object), baseband=self._baseband)
         return Detected(
             Pulses.concatenate([empty, *(part.pulses for part in parts)]),
             tuple(carrier for part in parts for carrier in part.carriers),

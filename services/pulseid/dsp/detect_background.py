@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pulseid.core.arrays import Bools, Complex64s, Float64s
+from pulseid.core.arrays import Bools, Complex64s, Float64s, Int64s
 from pulseid.dsp import detect_floor
 from pulseid.dsp.detect_floor import CELL, CELLS, FRAME, Floor, estimate_floor, widened
 from pulseid.dsp.measure import tones
@@ -16,6 +16,8 @@ _PROMINENCE = 9
 _FOLLOW = 17
 # What cancelling may leave of a carrier's power.
 _LEAK = 1e-4
+# The share of the floor that may stay on a carrier's frequency. White noise leaves 0.04.
+_MISSED = 0.12
 
 
 @dataclass(frozen=True)
@@ -30,11 +32,16 @@ class Tone:
 
 @dataclass(frozen=True, eq=False)
 class Background:
-    """`rest` is the window without DC and carriers; `noise` is its power in each segment."""
+    """`rest` is the window without DC and carriers; `noise` is its power in each segment.
+
+    `colour` is the correlation of neighbouring noise samples, and `offset` the power at DC.
+    """
 
     rest: Complex64s
     noise: Float64s
     threshold: float
+    colour: complex
+    offset: float
     carriers: tuple[Tone, ...]
 
 
@@ -45,14 +52,17 @@ def remove_background(samples: Complex64s, longest: int) -> Background:
     each strong pulse, and would swallow a pulse on the carrier's own frequency.
     """
     least = _quantisation_floor(samples)
-    rest = samples - _offset(samples)
+    offset = _offset(samples)
+    rest = samples - offset
     floor = estimate_floor(rest, longest, least)
     guard = np.zeros(len(floor.level))
     carriers = []
     for _ in range(_MOST_CARRIERS):
         if (frequency := _prominent(floor.spectrum)) is None:
             break
-        tone, power = _cancel(rest, frequency, floor.quiet)
+        if (floor.level < guard).all() or (cancelled := _cancel(rest, frequency, floor)) is None:
+            break
+        tone, power = cancelled
         # Where a carrier starts or stops, its estimate lags.
         level, before = widened(floor.level), power.reshape(-1, CELLS)
         stepping = level > 1.5 * -widened(-floor.level)
@@ -61,9 +71,15 @@ def remove_background(samples: Complex64s, longest: int) -> Background:
         is_offset = abs(tone.frequency) * longest < 2
         if not is_offset and not any(is_near(tone.frequency, c.frequency) for c in carriers):
             carriers.append(tone)
-    carriers += _modulated_carrier(rest, floor, carriers)
+    if np.mean(floor.spectrum**2) > 2.5:
+        # Noise in a narrow band has few independent samples in a cell, so cells vary widely.
+        floor = estimate_floor(rest, longest, least, cut=4.5)
+    modulated = _modulated_carrier(rest, floor) if (floor.level > guard).any() else []
     noise = np.maximum(widened(floor.level), guard)
-    return Background(rest, noise, detect_floor.threshold(_smooth(floor)), tuple(carriers))
+    # A steady envelope varies no more than white noise does, however narrow its band.
+    threshold = detect_floor.threshold(np.ones(FRAME) if modulated else _smooth(floor))
+    power_at_dc = float(abs(offset)) ** 2
+    return Background(rest, noise, threshold, _colour(floor), power_at_dc, (*carriers, *modulated))
 
 
 def is_near(frequency: Float64s | float, other: float) -> Bools:
@@ -71,18 +87,30 @@ def is_near(frequency: Float64s | float, other: float) -> Bools:
     return near
 
 
+def _colour(floor: Floor) -> complex:
+    return complex(np.mean(floor.spectrum * np.exp(2j * np.pi * np.arange(FRAME) / FRAME)))
+
+
 def _smooth(floor: Floor) -> Float64s:
-    return (np.roll(floor.spectrum, 1) + floor.spectrum + np.roll(floor.spectrum, -1)) / 3
+    """The spectrum without faint lines, which are steady, and so raise no false alarm."""
+    smooth: Float64s = np.sort(floor.spectrum[_around(np.arange(-2, 3))], axis=1)[:, 2]
+    return smooth / smooth.mean() if smooth.any() else floor.spectrum
+
+
+def _around(offsets: Int64s) -> Int64s:
+    return (np.arange(FRAME)[:, None] + offsets) % FRAME
 
 
 def _quantisation_floor(samples: Complex64s) -> float:
     """Noise below a converter's step is a rare blip, which must not pass for a pulse."""
-    parts = samples[:: max(1, len(samples) // 2048)].copy().view(np.float32) * np.float64(1 << 16)
-    if (parts != np.rint(parts)).any() or np.abs(parts).max() > 1 << 40:
+    some = samples[:: max(1, len(samples) // 512)].real
+    values, counts = np.unique(some, return_counts=True)
+    if counts.max() < len(some) / 4:
         return 0.0
-    steps = np.diff(parts.astype(np.int64)[::2])
-    step = int(np.gcd.reduce(steps)) or int(np.gcd.reduce(parts.astype(np.int64)))
-    return min(step / (1 << 16), 2.0**-7) ** 2 / 4
+    away = np.abs(samples.real - values[counts.argmax()])
+    # With no noise at all, the nearest other value is a pulse's. No converter is that coarse.
+    coarsest = max(1.0, float(away.max())) / 127
+    return float(away.min(where=away > 0, initial=coarsest)) ** 2 / 4
 
 
 def _offset(samples: Complex64s) -> np.complex64:
@@ -100,14 +128,18 @@ def _offset(samples: Complex64s) -> np.complex64:
 
 def _prominent(spectrum: Float64s) -> float | None:
     """The frequency of the highest narrow line, if there is one."""
-    around = (np.arange(FRAME)[:, None] + np.array([-7, -5, -4, 4, 5, 7])) % FRAME
+    around = _around(np.array([-7, -5, -4, 4, 5, 7]))
     lines = np.where(spectrum > _PROMINENCE * np.median(spectrum[around], axis=1), spectrum, 0)
     # A line with under 3% of the power that remains does not matter to detection.
     return float(lines.argmax()) / FRAME if lines.max() > 0.03 * FRAME / 1.5 else None
 
 
-def _cancel(samples: Complex64s, frequency: float, quiet: Bools) -> tuple[Tone, Float64s]:
-    """Subtract the carrier near `frequency` in place, and give its power in each cell."""
+def _cancel(samples: Complex64s, frequency: float, floor: Floor) -> tuple[Tone, Float64s] | None:
+    """Subtract the carrier near `frequency` in place, and give its power in each cell.
+
+    One that is modulated too fast to follow is left alone: what remained would come in bursts.
+    """
+    quiet = floor.quiet
     cells, index = samples.reshape(-1, CELL), np.arange(len(quiet))
     kept = np.flatnonzero(quiet)
     for refining in (True, False):
@@ -119,11 +151,14 @@ def _cancel(samples: Complex64s, frequency: float, quiet: Bools) -> tuple[Tone, 
             frequency += tones(narrow, np.array([[0, len(narrow)]]))[0][0] / (4 * CELL)
     weight = _followed(quiet.astype(np.float64))
     amplitude = np.interp(index, kept, _followed(means.astype(np.complex128))[kept] / weight[kept])
-    cells -= (amplitude * across).astype(np.complex64)[:, None] * within
     power = np.abs(amplitude) ** 2
+    missed = np.median(np.abs(means[kept] - amplitude[kept]) ** 2 / floor.level[kept // CELLS])
+    if missed > _MISSED:
+        return None
+    cells -= (amplitude * across).astype(np.complex64)[:, None] * within
     on = np.flatnonzero(power >= np.quantile(power[kept], 0.95) / 4)
     first, last = CELL * int(on[0]), CELL * int(on[-1] + 1)
-    return Tone((frequency + 0.5) % 1 - 0.5, float(np.median(power[on])), first, last), power
+    return Tone(float(frequency + 0.5) % 1 - 0.5, float(np.median(power[on])), first, last), power
 
 
 def _followed(values: np.ndarray) -> np.ndarray:
@@ -133,7 +168,7 @@ def _followed(values: np.ndarray) -> np.ndarray:
     return values
 
 
-def _modulated_carrier(rest: Complex64s, floor: Floor, known: list[Tone]) -> list[Tone]:
+def _modulated_carrier(rest: Complex64s, floor: Floor) -> list[Tone]:
     """A floor of steady envelope is a carrier too wide to cancel: noise would be Rayleigh."""
     cells = np.flatnonzero(floor.quiet)
     cells = cells[:: max(1, len(cells) // 512)]
@@ -143,8 +178,5 @@ def _modulated_carrier(rest: Complex64s, floor: Floor, known: list[Tone]) -> lis
     # The fourth moment over the squared second is 2 for noise, and 1 for a steady envelope.
     if power.mean() < 0.5 or (power**2).mean() > 1.5 * power.mean() ** 2:
         return []
-    turn = np.sum(floor.spectrum * np.exp(2j * np.pi * np.arange(FRAME) / FRAME))
-    frequency = float(np.angle(turn)) / (2 * np.pi)
-    if any(is_near(frequency, tone.frequency) for tone in known):
-        return []
+    frequency = float(np.angle(_colour(floor))) / (2 * np.pi)
     return [Tone(frequency, float(np.median(floor.level)), 0, len(rest))]

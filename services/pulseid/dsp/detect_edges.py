@@ -78,6 +78,14 @@ def _mean(ratio: Float32s, start: int, stop: int) -> float:
 
 
 @kernel
+def span_means(ratio: Float32s, spans: Int64s) -> Float64s:
+    means = np.empty(len(spans))
+    for at in range(len(spans)):
+        means[at] = _mean(ratio, spans[at, 0], spans[at, 1])
+    return means
+
+
+@kernel
 def is_uneven(ratio: Float32s, bursts: Int64s) -> Bools:
     """Whether a burst's power varies more than noise explains, as it does where two pulses beat.
 
@@ -183,3 +191,25 @@ def _between(ratio: Float32s, outside: int, inside: int, level: float) -> float:
     low, high = np.sqrt(max(ratio[outside] - 3, 0.0)), np.sqrt(ratio[inside])
     crossing: float = (np.sqrt(level) / 2 - low) / max(high - low, 1e-9)
     return min(max(crossing - 0.5, -0.45), 0.45)
+
+
+@fast_kernel
+def is_noise(samples: Complex64s, spans: Int64s, colour: complex) -> Bools:
+    """Whether each span is only more noise, as a gain control or mains interference makes.
+
+    Noise has (mean |x|)^2 / mean |x|^2 = pi / 4, and neighbouring samples correlate by `colour`.
+    A pulse has a steadier envelope than that, or a narrower band.
+    """
+    noisy = np.zeros(len(spans), np.bool_)
+    for at in range(len(spans)):
+        span = samples[spans[at, 0] : spans[at, 1]]
+        amplitude, power, product = 0.0, 0.0, 0j
+        for n in range(len(span)):
+            square = span[n].real * span[n].real + span[n].imag * span[n].imag
+            amplitude, power = amplitude + np.sqrt(square), power + square
+            product += span[n] * np.conj(span[n - 1]) if n else 0j
+        chance = len(span) ** -0.5
+        steady = amplitude**2 / (len(span) * power) - np.pi / 4 > max(0.65 * chance, 0.02)
+        narrow = abs(product / power - colour) > max(2.5 * chance, 0.15)
+        noisy[at] = not (steady or narrow)
+    return noisy

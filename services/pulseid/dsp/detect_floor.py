@@ -36,24 +36,24 @@ class Floor:
     spectrum: Float64s
 
 
-def estimate_floor(samples: Complex64s, longest: int, least: float) -> Floor:
+def estimate_floor(samples: Complex64s, longest: int, least: float, cut: float = 2.0) -> Floor:
     """Whatever lasts `longest` samples or more is floor. `samples` are whole segments.
 
     Each segment's quiet level goes through a morphological opening (a running minimum, then a
     running maximum). That removes what is shorter and keeps steps, such as a change of gain,
-    exactly where they are.
+    exactly where they are. A cell above `cut` times the level does not count towards it.
     """
     cells = cell_powers(samples)
     least = max(least, _LEAST_SHARE * float(cells.max()), 1e-30)
-    level = np.maximum(_levels(cells, max(1, min(longest, len(samples)) // SEGMENT)), least)
+    level = np.maximum(_levels(cells, max(1, min(longest, len(samples)) // SEGMENT), cut), least)
     ratio = cells.reshape(-1, CELLS) / level[:, None].astype(np.float32)
     # The levels leave out the high cells, and so more of the noise the fewer samples in a cell
     # are independent. A wider cut, which the cells beside a pulse do not pass, puts that back.
-    wide = ratio.ravel()[_eroded(ratio.ravel() < 5)]
+    wide = ratio.ravel()[_eroded(ratio.ravel() < 2.5 * cut)]
     if len(wide):
         fair = _fair_share(wide)
         level, ratio = level * fair, ratio / np.float32(fair)
-    quiet = _eroded(ratio.ravel() < 2.5)
+    quiet = _eroded(ratio.ravel() < 1.25 * cut)
     return Floor(level, quiet, _quiet_spectrum(samples, quiet, level))
 
 
@@ -128,20 +128,20 @@ def cell_powers(samples: Complex64s) -> Float32s:
 
 
 @fast_kernel
-def _levels(cells: Float32s, length: int) -> Float64s:
+def _levels(cells: Float32s, length: int, cut: float) -> Float64s:
     count = len(cells) // CELLS
     own = np.empty(count)
     for segment in range(count):
         part = cells[segment * CELLS : (segment + 1) * CELLS]
-        # Start from the third lowest cell, and take in all that are below twice the mean so far.
+        # Start from the third lowest cell, and take in all that are below the cut so far.
         first = second = third = np.inf
         for value in part:
             third = min(third, max(second, value))
             second = min(second, max(first, value))
             first = min(first, value)
         mean = third
-        for _ in range(6):
-            limit, total, members = np.float32(2 * mean), np.float32(0), np.float32(0)
+        for _ in range(int(3 * cut)):
+            limit, total, members = np.float32(cut * mean), np.float32(0), np.float32(0)
             for value in part:
                 total += value if value <= limit else np.float32(0)
                 members += np.float32(value <= limit)

@@ -14,7 +14,11 @@ from numpy.lib.stride_tricks import sliding_window_view
 from pulseid.core.arrays import Complex64s, Float64s, Int64s
 from pulseid.dsp.detect_floor import hann
 
+# Frame lengths to try, by the length of the burst: short frames for edges, long for close tones.
+_FRAMES = ((1024, (64, 256)), (256, (64, 128)), (64, (32,)), (0, (16,)))
 _HOPS = 8
+# A plain pulse fills no more bins than this.
+_TONE_BINS = 5
 _VALLEY = 6
 _RANGE = 10**-3.5
 _MOST_PIECES = 200
@@ -36,6 +40,7 @@ class _Piece:
     start: int
     stop: int
     level: float
+    is_tone: bool = False
 
     def overlap(self, other: "_Piece") -> int:
         return min(self.stop, other.stop) - max(self.start, other.start)
@@ -46,8 +51,7 @@ class _Piece:
 
 def separate(burst: Complex64s, noise: float, clipped: bool) -> list[Separated]:
     """The pulses in `burst`, or nothing if it is only one."""
-    count = len(burst)
-    for frame in (16,) if count < 64 else (32,) if count < 256 else (64, 256)[: 1 + count // 1024]:
+    for frame in next(frames for least, frames in _FRAMES if len(burst) >= least):
         if len(pulses := _separate(burst, noise, clipped, frame)) > 1:
             return pulses
     return []
@@ -67,7 +71,12 @@ def _separate(burst: Complex64s, noise: float, clipped: bool, frame: int) -> lis
         return []
     slack = 0.3 * frame
     pieces = [piece for piece in pieces if not _is_ghost(piece, pieces, frame, clipped)]
-    groups = _chained(pieces, slack)
+    # Two tones are no code: one that follows another so closely is a second pulse.
+    is_pair = len(pieces) == 2 and pieces[0].bands != pieces[1].bands
+    is_pair = is_pair and all(
+        piece.is_tone and piece.stop - piece.start >= frame for piece in pieces
+    )
+    groups = pieces if is_pair else _chained(pieces, slack)
     if len(groups) < 2:
         return []
 
@@ -87,7 +96,7 @@ def _separate(burst: Complex64s, noise: float, clipped: bool, frame: int) -> lis
         under = _is_under(group, [o for o in others if 2 * o.level > group.level], slack)
         if not under or _is_steady(pulse, noise, 0.2 if together else 0.45):
             kept.append((group, pulse))
-    if any(a.overlap(b) > slack for (a, _), (b, _) in combinations(kept, 2)):
+    if is_pair or any(a.overlap(b) > slack for (a, _), (b, _) in combinations(kept, 2)):
         return [pulse for _, pulse in kept]
     return []
 
@@ -128,7 +137,7 @@ def _pieces(power: Float64s, spectrum: Float64s, band_of: Int64s, frame: int) ->
                 height = float((run**2).sum() / run.sum())
                 high = on[a] + np.flatnonzero(run >= 0.55 * height)
                 start, stop = (high[[0, -1]] * hop - frame // 2 + (-hop // 2, hop // 2)).tolist()
-                pieces.append(_Piece(frozenset({band}), start, stop, height))
+                pieces.append(_Piece(frozenset({band}), start, stop, height, bins <= _TONE_BINS))
     return pieces
 
 

@@ -4,12 +4,19 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pulseid.core.arrays import Bools, Complex64s, Float64s, Int64s, Objects
+from pulseid.core.arrays import Bools, Complex64s, Float32s, Float64s, Int64s, Objects
 from pulseid.core.columns import Columns
 from pulseid.core.errors import InputError
 from pulseid.core.pulses import Samples
-from pulseid.dsp.detect_background import Tone, is_near, remove_background
-from pulseid.dsp.detect_edges import find_bursts, find_edges, is_uneven, ratios
+from pulseid.dsp.detect_background import Background, Tone, is_near, remove_background
+from pulseid.dsp.detect_edges import (
+    find_bursts,
+    find_edges,
+    is_noise,
+    is_uneven,
+    ratios,
+    span_means,
+)
 from pulseid.dsp.detect_floor import DRIFT, SEGMENT
 from pulseid.dsp.detect_overlap import separate
 from pulseid.dsp.measure import as_objects, cut_snippet, measure_spans
@@ -17,6 +24,7 @@ from pulseid.dsp.measure import as_objects, cut_snippet, measure_spans
 _MAX_SAMPLE = 1e12
 # The next window looks again at this many samples, in case it sees an edge a little earlier.
 _SEAM = 256
+_OFFSET_WANDER = 0.01
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,6 +61,9 @@ def search(run: Samples, start: int, stop: int, longest: int) -> Window:
     bursts = find_bursts(ratio, start, count, DRIFT, threshold)
     bursts = bursts[bursts[:, 0] < stop]
 
+    resume = max(stop - _SEAM, int(bursts[-1, 1]) if len(bursts) else start)
+    bursts = bursts[~_only_noise(background, ratio, bursts)]
+
     parts, single = [], np.ones(len(bursts), bool)
     for at in np.flatnonzero(is_uneven(ratio, bursts)):
         first, last = bursts[at].tolist()
@@ -66,17 +77,24 @@ def search(run: Samples, start: int, stop: int, longest: int) -> Window:
                 _measured(run, pulse.samples, edges, np.array([noise]), pulse.share, first)
             )
     edges = find_edges(ratio, bursts[single], threshold)
-    noises = background.noise[np.maximum(edges[:, 0], 0).astype(np.int64) // SEGMENT]
+    noises = background.noise[np.rint(edges[:, 0]).astype(np.int64) // SEGMENT]
     found = Found.concatenate([_measured(run, rest, edges, noises, 1.0, 0), *parts])
 
-    real = np.ones(len(found), bool)
+    # A receiver's DC offset moves a little when a strong pulse has passed.
+    real = ~(is_near(found.centre, 0.0) & (found.power < _OFFSET_WANDER * background.offset))
     for tone in background.carriers:
         # What is left of a carrier that wanders, or that a strong pulse suppressed.
         during = (found.stop > tone.first - SEGMENT) & (found.start < tone.last + SEGMENT)
         real &= ~(during & is_near(found.centre, tone.frequency) & (found.power < 1.5 * tone.power))
     order = np.argsort(found.start, kind="stable")
-    resume = max(stop - _SEAM, int(bursts[-1, 1]) if len(bursts) else start)
     return Window(found[order[real[order]]], background.carriers, rails is not None, resume)
+
+
+def _only_noise(background: Background, ratio: Float32s, spans: Int64s) -> Bools:
+    """A short span cannot show that it is more than noise, and a strong one need not."""
+    doubtful = (spans[:, 1] - spans[:, 0] >= 8) & (span_means(ratio, spans) < 8)
+    doubtful[doubtful] = is_noise(background.rest, spans[doubtful], background.colour)
+    return doubtful
 
 
 def _measured(
@@ -87,7 +105,9 @@ def _measured(
     centre, width, power = measure_spans(samples, spans, noise * share)
     snippets = [
         cut_snippet(samples[first:last], run.rate_hz, run.center_hz or 0.0, middle, band)
-        for (first, last), middle, band in zip(spans.tolist(), centre, width, strict=True)
+        for (first, last), middle, band in zip(
+            spans.tolist(), centre.tolist(), width.tolist(), strict=True
+        )
     ]
     start, stop = edges.T + offset
     return Found(start, stop, centre, width, power, noise, as_objects(snippets))
@@ -110,7 +130,8 @@ def _rails(samples: Complex64s) -> tuple[float, float] | None:
         )
     peak = max(high, -low)
     stuck = np.count_nonzero(parts == (high if high > -low else low))
-    if stuck < 4 or peak == 0:
+    # A tone that only touches the extreme is never larger than it; a clipped one is, diagonally.
+    if stuck < 4 or np.abs(samples).max() <= 1.02 * peak:
         return None
     if not 0.99 <= peak <= 1:
         # Short of full scale, only a pile of values on both extremes shows a limit.

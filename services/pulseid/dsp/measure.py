@@ -12,7 +12,7 @@ from pulseid.dsp.band import analyse
 # A pulse is plain if one tone explains this share of its power above the noise.
 _PLAIN_SHARE = 0.85
 # The bandwidth that `analyse` finds for a plain pulse, in cycles a pulse.
-PLAIN_CYCLES = 1.4
+PLAIN_CYCLES = 1.54
 # A shorter pulse shows no modulation, and its carrier needs the samples around it.
 _FEWEST_SAMPLES = 4
 _AROUND = 12
