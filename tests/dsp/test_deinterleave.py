@@ -259,6 +259,30 @@ def test_a_preamble_belongs_to_its_transmission():
     assert set(trains_of(Pulses.concatenate([preamble, data]))) == {1}
 
 
+@pytest.mark.parametrize("habit", ["steps", "pulled", "sync", "short frames", "any width", "weak"])
+def test_a_cheap_transmitter_is_one_train(habit):
+    pulses = remote(0, 433.9e6, [300, 900], 0, seed=3, bursts=6)
+    turn, rng = np.arange(len(pulses)), np.random.default_rng(0)
+    if habit == "steps":
+        pulses.rf_hz[:] += 14e3 * (turn // 80)
+    elif habit == "pulled":
+        pulses.rf_hz[:] += 18e3 * (pulses.pw_ns > 500e3)
+        pulses.amplitude_db[:] += 1.5 * (pulses.pw_ns > 500e3)
+    elif habit == "sync":
+        lead = pulses[turn % 10 == 0]
+        lead = replace(lead, toa_ns=lead.toa_ns - 200_000, pw_ns=lead.pw_ns * 0 + 80e3)
+        pulses = Pulses.concatenate([pulses, lead])
+        pulses = pulses[np.argsort(pulses.toa_ns)]
+    elif habit == "short frames":
+        pulses.toa_ns[:] += 200_000_000 * (turn // 8)
+    elif habit == "any width":
+        pulses.pw_ns[:] *= rng.uniform(0.2, 1, len(pulses))
+    else:
+        pulses.rf_hz[:] += rng.standard_t(2, len(pulses)) * 3e3
+        pulses.pw_ns[:] *= rng.normal(1, 0.08, len(pulses))
+    assert share_right(np.zeros(len(pulses), int), trains_of(pulses)) >= 0.95
+
+
 def test_remotes_that_send_at_once():
     parts = [remote(0, 433.9e6, [300, 900], 0, 1), remote(0.01, 433.93e6, [300, 900], 0, 2)]
     both = Pulses.concatenate(parts)

@@ -107,7 +107,7 @@ def _rf_type(order: Float64s, steps: Float64s, sorted_steps: Float64s) -> int:
     for i in range(count - count // 3):
         narrow += sorted_steps[i]
     if span <= _CARRIER_RANGE_HZ:
-        return _HOP if narrow < 0.08 * span or widest_inner > 0.45 * span else _FIXED_RF
+        return _HOP if narrow < 0.08 * span or widest_inner > 0.32 * span else _FIXED_RF
     # Evenly spread values leave 0.33 of the range in the narrower two thirds of the steps.
     channels = narrow < max(0.2 * span, 0.55 * _CARRIER_RANGE_HZ) or widest_inner > 0.35 * span
     return _HOP if channels else _AGILE

@@ -1,6 +1,7 @@
 """Put a whole pulse list in time order, and say what was wrong with its stamps."""
 
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
@@ -60,14 +61,21 @@ def _clock_jumps(pulses: Pulses, back: Int64s) -> list[int]:
 
 
 def _alike(before: Pulses, after: Pulses) -> bool:
-    """Whether each column is spread alike in both, by the Kolmogorov-Smirnov distance."""
+    """Whether intervals, carriers, widths and bearings are spread alike in both.
+
+    That is a Kolmogorov-Smirnov test, in which each value may also have drifted a little.
+    """
     allowed = 0.1 + 2 * np.sqrt(1 / len(before) + 1 / len(after))
-    for name in ("rf_hz", "pw_ns", "aoa_deg"):
-        if getattr(before, name) is None:
-            continue
-        a, b = np.sort(getattr(before, name)), np.sort(getattr(after, name))
-        both = np.concatenate([a, b])
-        shares = [np.searchsorted(side, both, "right") / len(side) for side in (a, b)]
-        if np.abs(shares[0] - shares[1]).max() > allowed:
-            return False
+    columns: list[tuple[Any, Any, float, float]] = [
+        (np.diff(before.toa_ns), np.diff(after.toa_ns), 0.01, 0),
+        (before.rf_hz, after.rf_hz, 1e-4, 1e3),
+        (before.pw_ns, after.pw_ns, 0.01, 0),
+        (before.aoa_deg, after.aoa_deg, 0, 1),
+    ]
+    for a, b, share, least in columns:
+        for ours, theirs in ((a, b), (b, a)) if a is not None else ():
+            ours, theirs = np.sort(ours), np.sort(theirs)
+            below = np.searchsorted(theirs, ours + np.abs(ours) * share + least, "right")
+            if (np.arange(len(ours)) / len(ours) - below / len(theirs)).max() > allowed:
+                return False
     return True

@@ -48,24 +48,22 @@ class Tracker:
 
     def push(self, pulses: Pulses) -> Step:
         """Take the next pulses. They settle later, once enough have followed them."""
-        if len(pulses):
-            self._waiting.append(pulses)
-            self._nothing = replace(self._nothing, baseband=pulses.baseband)
-        step = self._step(self._deinterleaver.push(pulses))
+        step = self._step(self._feed(pulses))
         if len(pulses):
             # The caller may reuse its arrays, and a view would keep all of them alive.
             self._waiting[-1] = _copied(self._waiting[-1])
         return step
 
-    def preview(self) -> Step:
-        """What `flush` would give now. The tracker carries on as if this had not been asked."""
+    def preview(self, more: Pulses | None = None) -> Step:
+        """What pushing `more`, then flushing, would give. The tracker stays as it is."""
         if self._waiting:
             self._waiting = deque([Pulses.concatenate(list(self._waiting))])
         twin = copy(self)
         twin._deinterleaver = self._deinterleaver.copy()
         twin._windows = self._windows.copy(len(self._deinterleaver.band.tracks))
         twin._waiting = self._waiting.copy()
-        return twin._step([twin._deinterleaver.finish()])
+        rounds = [] if more is None else list(twin._feed(more))
+        return twin._step([*rounds, twin._deinterleaver.finish()])
 
     def flush(self) -> Step:
         """Settle every pulse and close every train. Later pulses start new trains."""
@@ -81,6 +79,13 @@ class Tracker:
         tracker = Tracker()
         tracker.push(Pulses(toa_ns, rf_hz, np.full(600, 1e3))[toa_ns.argsort()])
         tracker.flush()
+
+    def _feed(self, pulses: Pulses) -> Iterable[Settled]:
+        if len(pulses):
+            self._waiting.append(pulses)
+        if len(pulses) and pulses.baseband != self._nothing.baseband:
+            self._nothing = replace(self._nothing, baseband=pulses.baseband)
+        return self._deinterleaver.push(pulses)
 
     def _step(self, rounds: Iterable[Settled]) -> Step:
         # Only the labels are kept of each round; the pulses are then taken as one slice.

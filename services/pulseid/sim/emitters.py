@@ -56,7 +56,8 @@ class Mode:
             1 + rng.normal(0, spread * drift, (looks, 1))
             for spread in (_RF_DRIFT, _PRI_DRIFT, _PW_DRIFT)
         )
-        time_ns = (np.cumsum(factors, axis=1) - rng.random((looks, 1))) * (self.pri_ns * pri)
+        elapsed = rng.random((looks, 1)) * factors[:, :1]
+        time_ns = (np.cumsum(factors, axis=1) - elapsed) * (self.pri_ns * pri)
         return time_ns, self.rf_hz * rf + offsets, _in_turn(self.pw_ns, position) * pw
 
 

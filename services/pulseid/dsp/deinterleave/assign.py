@@ -24,7 +24,7 @@ from pulseid.dsp.deinterleave.layout import (
     Index,
     Tracks,
     bin_of,
-    floor_of,
+    is_keyed,
     wrapped,
 )
 
@@ -226,19 +226,17 @@ def claim(
 def _in_step(tracks: Tracks, slot: int, rows: Float64s, labels: Int32s, at: int) -> bool:
     """Whether a track's pulses come close to row `at`, at its level, yet leave room for it."""
     track, beside = tracks[slot], False
-    # Few strays hit a carrier as narrow as an oscillator's, so its pulses may come less evenly.
-    narrow = track["sharpness"][0, 0] * floor_of(RF, track["centre"][0, 0]) > 1 / 3
-    least, most = (0.7, 12 * track["median"]) if narrow else (0.95, 1.05 * track["long"])
-    if not narrow and track["short"] < 0.3 * track["long"]:
+    keyed = is_keyed(track)
+    if not keyed and track["short"] < 0.3 * track["long"]:
         return False
     for way in (-1, 1):
         for i in range(at + way, min(max(at + 512 * way, -1), len(rows)), way):
             gap = abs(rows[i, TIME] - rows[at, TIME])
-            if gap > most:
+            if gap > (16 * track["median"] if keyed else 1.05 * track["long"]):
                 break
             if labels[i] == slot:
-                rise = abs(rows[i, LEVEL] - rows[at, LEVEL])
-                if gap < least * track["short"] or rise > 4 * track["place_sd"][0]:
+                room = rows[min(i, at), PW] if keyed else 0.95 * track["short"]
+                if gap < room or abs(rows[i, LEVEL] - rows[at, LEVEL]) > 4 * track["place_sd"][0]:
                     return False
                 beside = True
                 break

@@ -37,13 +37,14 @@ class Band:
         self.merges: list[tuple[int, int]] = []
 
     def copy(self) -> Self:
-        """A copy that can be revised and settled, but not added to: it shares the rows."""
         twin, used = copy(self), len(self.tracks)
         twin._tracks, twin.history = np.empty_like(self._tracks), np.empty_like(self.history)
         twin.tracks = twin._tracks[:used]
         twin.tracks.view(np.uint8)[:] = self.tracks.view(np.uint8)
         twin.history[:used] = self.history[:used]
-        twin.index, twin._labels = self.index.copy(), self._labels[: self._end].copy()
+        twin.index = self.index.copy()
+        twin._rows, twin._labels = np.empty_like(self._rows), np.empty_like(self._labels)
+        twin.rows[:], twin.labels[:] = self.rows, self.labels
         twin.crowded, twin.merges = set(self.crowded), list(self.merges)
         return twin
 

@@ -12,11 +12,13 @@ from pulseid.dsp.deinterleave.layout import (
     GATE,
     HISTORY,
     LEVEL,
+    PW,
     RF,
     TIME,
     TURN_DEG_PER_NS,
     Tracks,
     floor_of,
+    is_keyed,
     wrapped,
 )
 from pulseid.dsp.deinterleave.timing import sorted_intervals
@@ -47,9 +49,11 @@ def relatives(tracks: Tracks, slot: int) -> list[tuple[float, int, int]]:
         rf_share = max(_share(track, other, 0), _share(other, track, 0))
         pw_shares = _share(track, other, 1), _share(other, track, 1)
         common = SAME_RF * (rf_share > 0.7) + SAME_PW * (max(pw_shares) > 0.7)
-        floor = floor_of(RF, rf)
-        if max(1 / track["sharpness"][0, 0], 1 / other["sharpness"][0, 0]) < 3 * floor:
-            common += SAME_OSCILLATOR * (abs(rf - other_rf) < 3 * floor)
+        # A cheap oscillator is pulled by its keying, and steps from one burst to the next.
+        apart = max(track["first"] - other["last"], other["first"] - track["last"])
+        near = abs(rf - other_rf) < 12 * floor_of(RF, rf) and apart < track["patience"]
+        if near and (is_keyed(track) or is_keyed(other)):
+            rf_share, common = 1.0, common | SAME_RF | SAME_OSCILLATOR
         ratio = abs(math.log(track["short"] / other["short"]))
         fixed = min(track["period"], other["period"]) > 0
         fixed = fixed and min(track["count"], other["count"]) >= 48
@@ -100,7 +104,7 @@ def kinship(a: Float64s, b: Float64s, common: int, place_sd: Float64s) -> tuple[
     One source leaves at least its shortest interval between any two pulses. Independent ones
     do not: a pulse of `b` lands that close to one of `a` with the probability c that such
     stretches cover of the time. Each that keeps clear adds log((1 - e) / (1 - c)), and each
-    that does not log(e / c), where e allows for mistakes.
+    that does not log(e / c), where e allows for mistakes. For a keyed oscillator, a clash is an overlap.
 
     Two sources of nearly equal PRI also keep clear, for a while. So where the pulses are merely
     locked (closer to each other's than to their own), the lag must not drift and level and
@@ -118,6 +122,9 @@ def kinship(a: Float64s, b: Float64s, common: int, place_sd: Float64s) -> tuple[
     shortest, median = both[len(both) // 10], both[len(both) // 2]
     locked = shortest < 0.6 * min(own[len(own) // 10], others[len(others) // 10])
     room, silence = 0.75 * shortest, 8 * own[len(own) // 2]
+    keyed = common & SAME_OSCILLATOR > 0
+    if keyed:
+        locked, room = False, (a[len(a) // 2, PW] + b[len(b) // 2, PW]) / 2
     covered = busy = 0.0
     for gap in own:
         if gap <= silence:
@@ -133,8 +140,9 @@ def kinship(a: Float64s, b: Float64s, common: int, place_sd: Float64s) -> tuple[
         before = time - a[i - 1, TIME] if i > 0 else np.inf
         after = a[i, TIME] - time if i < len(a) else np.inf
         lag = min(before, after)
-        clashes += lag < room
-        if before + after <= silence or lag < room:
+        clash = (before < a[i - 1, PW] or after < b[j, PW]) if keyed else lag < room
+        clashes += clash
+        if before + after <= silence or clash:
             inside += 1
             if before + after < 1.4 * own[len(own) // 4]:
                 lags[0, units], lags[1, units] = before, before + after
@@ -142,7 +150,7 @@ def kinship(a: Float64s, b: Float64s, common: int, place_sd: Float64s) -> tuple[
         else:
             follows = j == 0 or time - b[j - 1, TIME] > before
             leads = j == len(b) - 1 or b[j + 1, TIME] - time > after
-            reach = (16 if common & SAME_OSCILLATOR else 4) * median
+            reach = (16 if keyed else 4) * median
             touches += (follows and before < reach) + (leads and after < reach)
         if lag < 16 * median:
             for kind in range(2):
@@ -167,7 +175,7 @@ def kinship(a: Float64s, b: Float64s, common: int, place_sd: Float64s) -> tuple[
         return evidence, True, even
     if common & SAME_MAKE and evidence >= 0 and (touches or common & SAME_LEVEL):
         evidence += CONVINCING * (inside <= len(b) // 4)
-    if close and common & SAME_OSCILLATOR:
+    if close and keyed:
         evidence += CONVINCING * (touches + inside >= 2 - small)
     elif close and common & SAME_PW and even:
         # A carrier that hops from one burst to the next.

@@ -95,6 +95,17 @@ def ceiling_of(column: int, value: float) -> float:
 
 
 @kernel
+def is_keyed(track: np.void) -> bool:
+    """Whether a track is one steady oscillator that is on for much of the time.
+
+    Remotes and sensors key one so. Their timing carries data, and has no shortest interval to
+    rely on; but their pulses are long enough that another source's would overlap them.
+    """
+    steady = track["sharpness"][0, 0] * floor_of(RF, track["centre"][0, 0]) > 1 / 4
+    return bool(steady and track["centre"][1, 0] > 0.05 * track["median"])
+
+
+@kernel
 def wrapped(degrees: float) -> float:
     """The same angle, from -180 to 180."""
     return float(degrees - 360 * np.rint(degrees * (1 / 360)))

@@ -16,6 +16,8 @@ def other_sources(rows: Float64s) -> list[Int64s]:
     """The indices of the rows of each source but one; none if all could be one source's."""
     gaps = np.diff(rows[:, TIME])
     median = float(np.sort(gaps)[len(gaps) // 2])
+    # A repeated row is no second pulse.
+    gaps[gaps == 0] = np.inf
     close = (gaps < _COLLISION * median).nonzero()[0]
     return (
         _by_valleys(rows, close)

@@ -61,7 +61,6 @@ class Deinterleaver:
         self._unsearched = self._decided = 0
 
     def copy(self) -> Self:
-        """A copy to `finish`."""
         twin = copy(self)
         twin.band, twin._clock = self.band.copy(), self._clock.copy()
         return twin
