@@ -1,7 +1,7 @@
 """Frozen dataclasses whose fields are columns of one length."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -20,10 +20,10 @@ class Columns:
     """
 
     def __len__(self) -> int:
-        return len(getattr(self, fields(self)[0].name))
+        return len(next(iter(vars(self).values())))
 
     def __getitem__(self, rows: Rows) -> Self:
-        return replace(self, **{k: v[rows] for k, v in vars(self).items() if _is_column(v)})
+        return type(self)(*[v[rows] if isinstance(v, _COLUMN) else v for v in vars(self).values()])
 
     @classmethod
     def concatenate(cls, parts: Sequence[Self]) -> Self:
@@ -31,22 +31,23 @@ class Columns:
         parts = [part for part in parts if len(part)] or parts[:1]
         if len(parts) == 1:
             return parts[0]
-        joined: dict[str, Any] = {}
-        for name in vars(parts[0]):
-            values = [getattr(part, name) for part in parts]
-            sample = next((value for value in values if _is_column(value)), None)
-            if isinstance(sample, np.ndarray):
-                absent = None if sample.dtype == object else np.nan
-                joined[name] = np.concatenate(
-                    [
-                        np.full(len(part), absent, sample.dtype) if value is None else value
-                        for part, value in zip(parts, values, strict=True)
-                    ]
-                )
-            elif sample is not None:
-                joined[name] = type(sample).concatenate(values)
-        return replace(parts[0], **joined)
+        fields = zip(*(vars(part).values() for part in parts), strict=True)
+        return cls(*[_joined(values, parts) for values in fields])
 
 
-def _is_column(value: object) -> bool:
-    return isinstance(value, np.ndarray | Columns)
+_COLUMN = (np.ndarray, Columns)
+
+
+def _joined(values: Sequence[Any], parts: Sequence[Columns]) -> Any:
+    sample = next((value for value in values if value is not None), None)
+    if isinstance(sample, Columns):
+        return type(sample).concatenate(values)
+    if not isinstance(sample, np.ndarray):
+        return values[0]
+    absent = None if sample.dtype == object else np.nan
+    return np.concatenate(
+        [
+            np.full(len(part), absent, sample.dtype) if value is None else value
+            for part, value in zip(parts, values, strict=True)
+        ]
+    )

@@ -41,7 +41,9 @@ class Category(Columns):
 
     @classmethod
     def concatenate(cls, parts: Sequence[Self]) -> Self:
-        levels = tuple(dict.fromkeys(level for part in parts for level in part.levels))
+        levels = parts[0].levels
+        if any(part.levels != levels for part in parts):
+            levels = tuple(dict.fromkeys(level for part in parts for level in part.levels))
         return cls(np.concatenate([part.codes_in(levels) for part in parts]), levels)
 
     def codes_in(self, levels: tuple[str, ...]) -> Int32s:

@@ -17,6 +17,17 @@ MAX_DECIBELS = 1e6
 
 STRAY = -1
 
+_MEASUREMENT = "a possible measurement"
+_RANGES = {
+    "toa_ns": (1 - MAX_TOA_NS, MAX_TOA_NS - 1, "a time"),
+    "rf_hz": (-MAX_RF_HZ, MAX_RF_HZ, "a radio frequency"),
+    "pw_ns": (1e-30, MAX_PW_NS, "a positive pulse width"),
+    "amplitude_db": (-MAX_DECIBELS, MAX_DECIBELS, _MEASUREMENT),
+    "aoa_deg": (-720.0, 720.0, _MEASUREMENT),
+    "bandwidth_hz": (-MAX_RF_HZ, MAX_RF_HZ, _MEASUREMENT),
+    "snr_db": (-MAX_DECIBELS, MAX_DECIBELS, _MEASUREMENT),
+}
+
 
 @dataclass(frozen=True, eq=False)
 class Snippet:
@@ -69,26 +80,25 @@ class Pulses(Columns):
 
     def check(self) -> Self:
         """Refuse columns of unequal length and impossible values, naming the row (from 1)."""
+        rows = len(self)
         for name, column in vars(self).items():
-            if isinstance(column, np.ndarray) and column.shape != (len(self),):
+            if isinstance(column, np.ndarray) and column.shape != (rows,):
                 raise InputError(
-                    f"Column {name} has {column.size} values for {len(self)} arrival times. "
+                    f"Column {name} has {column.size} values for {rows} arrival times. "
                     "Give each pulse one value in every column."
                 )
-        rules = [
-            ("toa_ns", (self.toa_ns > -MAX_TOA_NS) & (self.toa_ns < MAX_TOA_NS), "a time"),
-            ("rf_hz", np.abs(self.rf_hz) <= MAX_RF_HZ, "a radio frequency"),
-            ("pw_ns", (self.pw_ns > 0) & (self.pw_ns <= MAX_PW_NS), "a positive pulse width"),
-        ]
-        optional = {"amplitude_db": MAX_DECIBELS, "snr_db": MAX_DECIBELS}
-        for name, most in (optional | {"aoa_deg": 720.0, "bandwidth_hz": MAX_RF_HZ}).items():
-            if (column := getattr(self, name)) is not None:
-                rules.append((name, ~(np.abs(column) > most), "a possible measurement"))
-        for name, valid, expected in rules:
-            if not valid.all():
-                row = int(valid.argmin())
+        for name, (least, most, expected) in _RANGES.items():
+            if not rows or (column := getattr(self, name)) is None:
+                continue
+            # fmin and fmax pass over NaN, which only an optional column may hold.
+            low, high = (np.fmin, np.fmax) if expected == _MEASUREMENT else (np.minimum, np.maximum)
+            if least <= low.reduce(column) and high.reduce(column) <= most:
+                continue
+            wrong = (column < least) | (column > most) | (np.isnan(column) & (low is np.minimum))
+            if wrong.any():
+                row = int(wrong.argmax())
                 raise InputError(
-                    f"Row {row + 1}, column {name}: {getattr(self, name)[row]} is not {expected}. "
+                    f"Row {row + 1}, column {name}: {column[row]} is not {expected}. "
                     "Correct the value or its unit."
                 )
         return self

@@ -91,6 +91,11 @@ class Report:
     baseband: bool = False
     pulses: Pulses = field(default_factory=Pulses.empty)
 
+    @property
+    def rows(self) -> list[dict[str, Any]]:
+        """The trains as users see them."""
+        return as_rows(train_columns(self.trains))
+
     @classmethod
     def empty(cls) -> Self:
         none, merges = np.empty(0, np.int64), np.empty((0, 2), np.int64)

@@ -19,6 +19,7 @@ from pulseid.core.verdicts import BY_IRELNET, Verdicts
 from pulseid.dsp.measure import measure_snippets
 from pulseid.dsp.tracker import Tracker
 from pulseid.model.file import Model
+from pulseid.recognize import ledger
 from pulseid.recognize.matcher import Match, Matcher
 from pulseid.recognize.tolerances import logarithms
 
@@ -43,6 +44,7 @@ class Recognizer:
         """Load or compile every kernel that a pipeline on this model can need."""
         from pulseid.dsp.detect import Detector  # Pulse lists never need it.
 
+        ledger.warm()
         Tracker().warm()
         Detector().warm()
         if self.model.classifier:
