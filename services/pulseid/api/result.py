@@ -6,15 +6,15 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-import numpy as np
+from numpy.typing import NDArray
 
 from pulseid.core.arrays import Int64s
 from pulseid.core.errors import InputError
 from pulseid.core.features import Category
 from pulseid.core.pulses import Pulses
 from pulseid.core.trains import as_rows, train_columns, verdict_columns
-from pulseid.formats.sources import Recording, Source
-from pulseid.recognize.sources import Identified, in_input_rows
+from pulseid.formats.sources import PulseList, Recording, Source
+from pulseid.recognize.sources import Identified
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,14 +53,13 @@ class Result:
     @property
     def pulse_train(self) -> Int64s:
         """The train of each input row or detected pulse, and -1 for a stray."""
-        return in_input_rows(self._each_pulse()[1], self.source)
+        return self._in_input_rows(self._each_pulse()[1])
 
     @property
     def pulse_label(self) -> Category:
         """The label of each input row or detected pulse; `.tolist()` has None for a stray."""
         labels = self.found.pulse_labels()
-        codes = in_input_rows(labels.codes.astype(np.int64), self.source)
-        return Category(codes.astype(np.int32), labels.levels)
+        return Category(self._in_input_rows(labels.codes), labels.levels)
 
     def plot(self, path: str | PathLike[str]) -> None:
         """Save a picture of carrier against time, coloured by emitter."""
@@ -76,6 +75,9 @@ class Result:
             raise InputError("Only a recording can be annotated. For pulse lists, use --pulses.")
         pulses, train = self._each_pulse()
         return annotate(self.source, pulses, self.found.pulse_labels(), train)
+
+    def _in_input_rows(self, values: NDArray[Any]) -> NDArray[Any]:
+        return self.source.in_input_rows(values) if isinstance(self.source, PulseList) else values
 
     def _each_pulse(self) -> tuple[Pulses, Int64s]:
         if self.found.pulses is None or self.found.pulse_train is None:

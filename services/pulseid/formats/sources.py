@@ -7,11 +7,14 @@ read, for `pulseid inspect`.
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
 
 from pulseid.core.arrays import Int64s
 from pulseid.core.features import Category, FeatureTable
-from pulseid.core.pulses import Pulses, Samples, Snippet
+from pulseid.core.pulses import STRAY, Pulses, Samples, Snippet
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,6 +30,14 @@ class PulseList:
     row_count: int = 0
     notes: tuple[str, ...] = ()
     facts: Mapping[str, str] = field(default_factory=dict)
+
+    def in_input_rows(self, values: NDArray[Any], absent: int = STRAY) -> NDArray[Any]:
+        """Spread a value for each pulse over the input's rows, some of which gave no pulse."""
+        if self.rows is None:
+            return values
+        spread = np.full(self.row_count, absent, values.dtype)
+        spread[self.rows] = values
+        return spread
 
 
 @dataclass(frozen=True, eq=False)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -35,7 +36,8 @@ def train_model(
     waveforms = [source for source in sources if isinstance(source, Recording | PulseStack)]
     model = base
     if tables:
-        model = _with_classifier(model, _joined(tables, seed), profile, seed, on_progress)
+        rows = _joined(tables, seed)
+        model = with_classifier(model, rows, profile=profile, seed=seed, on_progress=on_progress)
     if waveforms:
         model = _with_waveforms(model, waveforms, profile, seed, on_progress)
     return model
@@ -70,9 +72,8 @@ def _joined(sources: Sequence[PulseList | FeatureRows], seed: int) -> TrainingRo
     return TrainingRows(rows.table[labelled], rows.labels[labelled], rows.groups[labelled])
 
 
-def _with_classifier(
-    model: Model, rows: TrainingRows, profile: str, seed: int, on_progress: OnProgress | None
-) -> Model:
+def with_classifier(model: Model, rows: TrainingRows, **options: Any) -> Model:
+    """Train RIR-DA, going on from `model`'s. `options` are those of `train_classifier`."""
     from pulseid.learn.classifier import train_classifier
 
     if model.classifier and "classifier" not in model.training:
@@ -81,10 +82,8 @@ def _with_classifier(
         rows.table,
         rows.labels,
         groups=rows.groups,
-        profile=profile,
-        seed=seed,
         base=(model.classifier, model.training["classifier"]) if model.classifier else None,
-        on_progress=on_progress,
+        **options,
     )
     return replace(
         model,

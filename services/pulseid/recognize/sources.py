@@ -10,7 +10,7 @@ from pulseid.core.arrays import Int64s
 from pulseid.core.errors import InputError, NotFoundError
 from pulseid.core.examples import Examples
 from pulseid.core.features import MISSING, Category
-from pulseid.core.pulses import STRAY, Pulses
+from pulseid.core.pulses import Pulses
 from pulseid.core.trains import (
     Report,
     Sightings,
@@ -103,15 +103,6 @@ def identify_source(
         pulse_train[order] = report.pulse_train
     pulses = source.pulses if isinstance(source, PulseList) else report.pulses
     return replace(found, pulses=pulses, pulse_train=pulse_train)
-
-
-def in_input_rows(values: Int64s, source: Source, absent: int = STRAY) -> Int64s:
-    """Spread a value for each pulse over the input's rows, some of which held no usable pulse."""
-    if not isinstance(source, PulseList) or source.rows is None:
-        return values
-    spread = np.full(source.row_count, absent, values.dtype)
-    spread[source.rows] = values
-    return spread
 
 
 def examples_from(source: Source, train: TrainChoice = None, name: str | None = None) -> Examples:
