@@ -7,7 +7,7 @@ from contextlib import closing, contextmanager, suppress
 import httpx
 import psutil
 
-from pulseid.runtime.processes import free_port
+from pulseid.runtime.processes import free_port, is_free
 from pulseid.runtime.site import operator_token
 from pulseid.wire.channel import open_sync_channel
 from pulseid.wire.receiver import Receiver
@@ -69,11 +69,15 @@ def all_gone(processes):
 
 
 def test_up_starts_from_the_starter_restarts_the_dead_and_leaves_no_orphans(tmp_path):
-    with running(tmp_path) as up:
+    port = next(at for at in iter(free_port, None) if is_free(at + 1) and is_free(at + 2))
+    with running(tmp_path, "--metrics-port", str(port)) as up:
         printed = "".join(up.process.stdout.readline() for _ in range(4))
         assert up.url in printed and f"cat {tmp_path}/token" in printed
         assert operator_token(tmp_path) not in printed
         assert up.names() == {None}
+        headers = {"Authorization": f"Bearer {operator_token(tmp_path)}"}
+        metrics = httpx.get(f"http://127.0.0.1:{port + 2}", headers=headers, trust_env=False)
+        assert "pulseid_edge_model_version 1.0" in metrics.text
 
         first = up.children()
         assert set(first) == {"registry", "trainer", "edge", "gateway"}

@@ -308,3 +308,19 @@ async def test_a_provisional_answer_stays_in_the_store_until_it_has_settled(rig,
         stored = join_reports([*settled, report_from_proto(record.provisional)])
         assert stored.trains.pulses.sum() >= 0.9 * 8_000
     assert not records[-1].HasField("provisional")
+
+
+async def test_a_caller_that_hangs_up_on_a_large_request_can_collect_its_answer(rig, edge):
+    count = 400_000
+    pulses = Pulses(np.arange(count) * 10**6, np.full(count, 3e9), np.full(count, 1e3))
+    fields = {"receiver": "rx", "idempotency_key": "k"}
+    first = asyncio.create_task(edge.identify(pulses, **fields))
+
+    async def begun():
+        return (await edge.status()).receivers
+
+    await until(begun)
+    first.cancel()
+    answer = await edge.identify(pulses, **fields)
+    assert answer.replayed and answer.joined.trains.pulses.tolist() == [count]
+    assert len(await rig.drained()) == 1

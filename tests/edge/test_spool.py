@@ -95,6 +95,7 @@ async def test_at_the_limit_the_oldest_go_and_the_trainer_hears_how_many(rig):
     await rig.start_alone(spool_mib=0.02)
     for k in range(40):
         await rig.edge.classify(rows()[0][:10], site=str(k))
+        await asyncio.sleep(0.015)  # long enough for the uplink to try, and fail, meanwhile
     status = await rig.edge.status()
     assert status.backlog_bytes <= 0.02 * 2**20 < status.backlog_bytes * 1.2
 

@@ -47,6 +47,15 @@ def up(
             "HOST is this machine's name or address, as they will write it.",
         ),
     ] = None,
+    metrics_port: Annotated[
+        int | None,
+        Option(
+            envvar="PULSEID_METRICS_PORT",
+            min=1,
+            max=65533,
+            help="Serve the registry's metrics here; the trainer's and the edge's on the next two.",
+        ),
+    ] = None,
 ) -> None:
     """Run the whole system on this machine, until Ctrl-C. A service that dies is restarted."""
     from pulseid.wire.local import LocalSystem
@@ -57,7 +66,7 @@ def up(
     with sole_owner(private_folder(data_dir)):
         if not is_free(port):
             raise ConflictError(f"Port {port} is in use. Give another with --port.")
-        system = LocalSystem(data_dir, port, model, redis_url, share or ())
+        system = LocalSystem(data_dir, port, model, redis_url, share or (), metrics_port)
         with suppress(KeyboardInterrupt):
             _run(system)
 

@@ -70,10 +70,14 @@ class Identifier:
     async def submit(self, first: Request, rest: Parts, who: Identity) -> Pending:
         """Work on a request. `rest` gives its further messages, if it has any."""
         _check(first, who)
-        if not first.idempotency_key:
-            return await self._in_turn(first, rest, None)
-        key = hashlib.sha256(f"{who.name}\n{first.receiver}\n{first.idempotency_key}".encode())
-        return await self._once(first, rest, key.digest())
+        if first.idempotency_key:
+            key = f"{who.name}\n{first.receiver}\n{first.idempotency_key}"
+            work = self._once(first, rest, hashlib.sha256(key.encode()).digest())
+        else:
+            work = self._in_turn(first, rest, None)
+        # A thread cannot be stopped. If its caller hangs up, the work must still hold its
+        # receiver's turn until it ends; and it is spooled, for a retry with the same key.
+        return await (work if _is_small(first) else asyncio.shield(work))
 
     async def self_test(self, test: SelfTest) -> SelfTestResult:
         """Answer as usual, but store and count nothing."""
@@ -89,9 +93,9 @@ class Identifier:
         return result
 
     async def retire(self, idle_s: float) -> None:
-        """Flush the streams of receivers that have been silent for so long."""
+        """Flush the streams of receivers that have been silent for so long; with 0, all."""
         for source in self.sources.idle(idle_s):
-            if source.users or not source.stream:
+            if (source.users and idle_s) or not source.stream:
                 continue
             flush = Request(receiver=source.status.name, site=source.status.site, flush=True)
             try:
@@ -231,7 +235,7 @@ def _last(job: RowsJob | SignalJob, part: Request) -> tuple[Reply, list[Spooled]
 def _is_small(part: Request) -> bool:
     """I/Q never is: a few pulses of it may each need a network's verdict."""
     with_iq = part.WhichOneof("signal") in {"samples", "snippets"} or len(part.pulses.iq)
-    return not with_iq and part.ByteSize() <= _INLINE_BYTES
+    return not (with_iq or part.more) and part.ByteSize() <= _INLINE_BYTES
 
 
 def _content(part: Request) -> bytes:

@@ -44,9 +44,12 @@ class Uplink:
         tests: asyncio.Queue[SelfTest] = asyncio.Queue()
         tasks = []
         try:
-            await link.send(Up(status=self._status()))
-            loops = self._report(link), self._upload(link, acks), self._test(link, tests)
-            tasks = [asyncio.create_task(each) for each in (*loops, _listen(link, acks, tests))]
+            # Without a link nothing is taken from the spool, where it would count as sent.
+            connected = await link.send(Up(status=self._status()))
+            loops = [_listen(link, acks, tests)]
+            if connected:
+                loops += self._report(link), self._upload(link, acks), self._test(link, tests)
+            tasks = [asyncio.create_task(each) for each in loops]
             await asyncio.gather(*tasks)
         finally:
             link.call.cancel()
@@ -86,11 +89,13 @@ class _Link:
         self.call = call
         self._writing = asyncio.Lock()
 
-    async def send(self, message: Up) -> None:
-        # If the call has ended, reading it gives the reason.
+    async def send(self, message: Up) -> bool:
+        """False if the call has ended. Reading it then gives the reason."""
         with suppress(asyncio.InvalidStateError, grpc.RpcError):
             async with self._writing:
                 await self.call.write(message)
+            return True
+        return False
 
 
 async def _listen(link: _Link, acks: asyncio.Queue[int], tests: asyncio.Queue[SelfTest]) -> None:

@@ -43,7 +43,7 @@ def open_database(path: Path, migrations: Sequence[str]) -> sqlite3.Connection:
         try:
             db.executescript(
                 "PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL; PRAGMA foreign_keys=ON;"
-                f"PRAGMA journal_size_limit={16 << 20};"
+                f"PRAGMA journal_size_limit={16 << 20}; PRAGMA secure_delete=FAST;"
             )
             (present,) = db.execute("PRAGMA user_version").fetchone()
             if present > len(migrations):

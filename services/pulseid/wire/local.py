@@ -41,6 +41,7 @@ class LocalSystem:
         model: Path | None = None,
         redis_url: str | None = None,
         share: Sequence[str] = (),
+        metrics_port: int | None = None,
     ) -> None:
         self.data_dir = data_dir = data_dir.absolute()
         with open_site(data_dir, create=True) as site:
@@ -55,9 +56,12 @@ class LocalSystem:
         common = dict.fromkeys(("credentials", "metrics_listen", "model", "name"), "")
         common |= self.addresses | {"data_dir": str(data_dir), "redis_url": redis_url or ""}
         self.children = {name: Child(name, common.copy()) for name in (*INNER, "gateway")}
-        for name in INNER:
+        for position, name in enumerate(INNER):
             shared = f",0.0.0.0:{SHARED_PORTS[name]}" if share else ""
             self.children[name].settings["listen"] = self.addresses[name] + shared
+            if metrics_port:
+                address = f"127.0.0.1:{metrics_port + position}"
+                self.children[name].settings["metrics_listen"] = address
         self.children["trainer"].settings["model"] = str(model.absolute()) if model else ""
         self.children["gateway"].settings |= {"host": "127.0.0.1", "port": str(port)}
 
