@@ -12,10 +12,17 @@ import numpy as np
 from pulseid.core.arrays import Complex64s, Float32s, Float64s
 from pulseid.core.jit import fast_kernel
 
+# Above this E/N0 a pulse's band is measured rightly, and its image shows its waveform.
+CLEAR = 150.0
+
 # The band ends where the density falls to about this share of its mean inside the band.
 _EDGE = 0.15
 # Standard deviations of noise that a band's energy is marked down by.
 _DOUBT = 0.65
+# Intervals that score more than this many units of softness below the best are left out.
+_REACH = 5
+# Lengths grow, and starts advance, by one part in this many.
+_FINE = 24
 # No receiver is cleaner than this. It keeps ratios to the noise finite.
 _LEAST_NOISE = 1e-4
 
@@ -91,21 +98,32 @@ def _noise_density(pulse: Complex64s) -> float:
     length = 2 ** round(np.log2(2 * len(pulse)) / 2)
     hop = length // 2 * max(1, len(pulse) >> 15)
     starts = np.arange(0, len(pulse) - length + 1, hop)
-    cells = np.fft.fft(pulse[starts[:, None] + np.arange(length)] * hann(length))
+    cells = np.fft.fft(pulse[starts[:, None] + np.arange(length)] * _hann(length), norm="ortho")
     power = cells.real**2 + cells.imag**2
-    level = power.sum(axis=0)
-    live = power[:, level >= 1e-3 * level.mean()].ravel()
-    rough = np.partition(live, len(live) // 2)[len(live) // 2] / np.log(2)
+    level = power.sum(axis=0) / len(power)
+    live = level >= 1e-3 * level.mean()
+    if live.all():
+        return _typical(power.ravel())
+    # The filter's skirts are neither empty nor full.
+    live &= level >= 0.5 * min(_typical(power[:, live].ravel()), level.max())
+    # What is left may be all signal. Noise makes the envelope vary, which bounds its share.
+    steady = np.sqrt(max(2 - float(np.mean(np.abs(pulse) ** 4)), 0))
+    return min(_typical(power[:, live].ravel()), float(1.5 * (1 - steady) / live.mean()))
+
+
+def _typical(cells: Float32s) -> float:
+    """The mean of the exponential variable that most of the cells are drawn from."""
+    rough = np.partition(cells, len(cells) // 2)[len(cells) // 2] / np.log(2)
     # The mean of the quiet cells is steadier than the median. 0.8428 is that of Exp(1) below 3.
-    quiet = live[live <= 3 * rough]
+    quiet = cells[cells <= 3 * rough]
     return float(quiet.sum()) / len(quiet) / 0.8428
 
 
 @lru_cache(maxsize=32)
-def hann(length: int) -> Float32s:
-    """A window of unit energy."""
+def _hann(length: int) -> Float32s:
+    """A window of mean power 1."""
     window: Float64s = np.sin(np.pi * (np.arange(length) + 0.5) / length) ** 2
-    return np.asarray(window / np.linalg.norm(window), np.float32)
+    return np.asarray(window / np.sqrt(np.mean(window**2)), np.float32)
 
 
 @fast_kernel
@@ -116,40 +134,45 @@ def _find_band(power: Float32s) -> tuple[float, float, float]:
     Near-best intervals are averaged, so that the answer does not jump between them.
     """
     count = len(power)
-    total = np.zeros(2 * count + 1)
-    for k in range(2 * count):
-        total[k + 1] = total[k] + 0.5 * (power[k if k < count else k - count] - 1.0)
-    # Lengths grow, and starts advance, by 4% of the length.
+    # Running sums in fixed point, because a maximum of integers vectorises.
+    total, unit = np.zeros(2 * count + 1, np.int64), 2.0**-16
+    for k in range(count):
+        total[k + 1] = total[k] + int((power[k] - 1.0) * (0.5 / unit))
+    for k in range(count + 1, 2 * count + 1):
+        total[k] = total[count] + total[k - count]
     lengths = [1]
     while lengths[-1] < count:
-        lengths.append(min(count, lengths[-1] + 1 + lengths[-1] // 24))
+        lengths.append(min(count, lengths[-1] + 1 + lengths[-1] // _FINE))
 
-    peaks = np.empty(len(lengths))
-    best, best_centre, best_length = -np.inf, 0.0, 1
+    peaks, best, best_length = np.empty(len(lengths)), -np.inf, 1
     for index, length in enumerate(lengths):
-        most, where = -np.inf, 0
-        for start in range(0, count, 1 + length // 24):
-            energy = total[np.uint64(start + length)] - total[np.uint64(start)]
-            if energy > most:
-                most, where = energy, start
-        peaks[index] = (most - _DOUBT * np.sqrt(0.5 * length)) * (0.5 * length) ** -_EDGE
+        ends, most = total[length:], total[length]
+        if length < _FINE:
+            for start in range(count):
+                most = max(most, ends[start] - total[start])
+        else:
+            for start in range(0, count, 1 + length // _FINE):
+                most = max(most, ends[np.uint64(start)] - total[np.uint64(start)])
+        peaks[index] = (most * unit - _DOUBT * np.sqrt(0.5 * length)) * (0.5 * length) ** -_EDGE
         if peaks[index] > best:
-            best, best_centre, best_length = peaks[index], where + 0.5 * (length - 1), length
+            best, best_length = peaks[index], length
 
     softness = 0.01 * abs(best) + 0.2 * (0.5 * best_length) ** (0.5 - _EDGE)
+    reference = np.argmax(total[best_length:][:count] - total[:count]) + 0.5 * (best_length - 1)
     weights = centres = widths = energies = 0.0
     for index, length in enumerate(lengths):
-        if peaks[index] < best - 8 * softness:
+        if peaks[index] < best - _REACH * softness:
             continue
         doubt, scale = _DOUBT * np.sqrt(0.5 * length), (0.5 * length) ** -_EDGE
-        for start in range(0, count, 1 + length // 24):
-            energy = total[np.uint64(start + length)] - total[np.uint64(start)]
-            behind = (best - (energy - doubt) * scale) / softness
-            if behind < 8:
-                weight, away = np.exp(-behind), start + 0.5 * (length - 1) - best_centre
+        ends, least = total[length:], int(((best - _REACH * softness) / scale + doubt) / unit)
+        for start in range(0, count, 1 + length // _FINE):
+            whole = ends[np.uint64(start)] - total[np.uint64(start)]
+            if whole > least:
+                weight = np.exp(((whole * unit - doubt) * scale - best) / softness)
+                away = start + 0.5 * (length - 1) - reference
                 weights += weight
                 centres += weight * (away - count * np.rint(away / count))
                 widths += weight * length
-                energies += weight * energy
-    centre = (best_centre + centres / weights + count / 2) % count - count / 2
+                energies += weight * whole * unit
+    centre = (reference + centres / weights + count / 2) % count - count / 2
     return centre / 2, widths / weights / 2, max(energies / weights, 0.0)

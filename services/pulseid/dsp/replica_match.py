@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pulseid.core.arrays import Complex64s, Float64s
-from pulseid.dsp.band import Spectrum
+from pulseid.dsp.band import CLEAR, Spectrum
 
 MOST_SAMPLES = 4096
 
@@ -22,6 +22,7 @@ _EDGE_ERRORS = np.array(
     [(a, b) for a in range(-2, 3) for b in range(-2, 3) if abs(a - b) < 4]
     + [(a, a) for a in (-4, -3, 3, 4)]
 )
+_ONES = np.ones(4, np.complex64)
 
 
 class ReplicaFit(NamedTuple):
@@ -41,15 +42,19 @@ class Replica:
 
     def fit(self, spectrum: Spectrum) -> ReplicaFit:
         count = len(self.samples)
-        padded = np.zeros((len(_EDGE_ERRORS), 2 * count), np.complex64)
-        np.multiply(self._bank, _pulse(spectrum, count), out=padded[:, :count])
-        size = np.abs(np.fft.fft(padded, out=padded))
-        edges, peak = divmod(int(size.argmax()), 2 * count)
-        low, top, high = (float(size[edges, (peak + i) % (2 * count)]) for i in (-1, 0, 1))
+        products = self._bank * _pulse(spectrum, count)
+        # A clear pulse is nearly centred already, so a quarter of the frequencies will do.
+        block = len(_ONES) if spectrum.energy > CLEAR else 1
+        if block > 1:
+            products = (products.reshape(-1, block) @ _ONES).reshape(len(products), -1)
+        bins = 2 * count // block
+        size = np.abs(np.fft.fft(products, bins, norm="ortho"))
+        edges, peak = divmod(int(size.argmax()), bins)
+        low, top, high = (float(size[edges, (peak + i) % bins]) for i in (-1, 0, 1))
         # A parabola through three bins finds the peak between them.
         between = 0.5 * (low - high) / min(low - 2 * top + high, -1e-20)
         top -= 0.25 * (low - high) * between
-        return ReplicaFit(top**2, edges, ((peak + between + count) % (2 * count) - count) / 2)
+        return ReplicaFit(bins * top**2, edges, ((peak + between + bins / 2) % bins - bins / 2) / 2)
 
     def aligned(self, spectrum: Spectrum, fit: ReplicaFit) -> Complex64s:
         """The pulse with the fitted errors undone, in phase with the replica."""

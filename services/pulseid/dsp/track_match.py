@@ -14,7 +14,7 @@ import numpy as np
 
 from pulseid.core.arrays import Complex64s, Float32s
 from pulseid.core.jit import fast_kernel
-from pulseid.dsp.band import Spectrum
+from pulseid.dsp.band import CLEAR, Spectrum
 
 # At resolution k a window lasts about 1/k of the pulse. There are 3k frames and a column every k/2
 # cycles, so that six cells share one degree of freedom.
@@ -25,8 +25,6 @@ _OVERLAP = 6
 _MOST_STRETCH = 0.36  # in natural logarithms, either way
 # The weights are the best ones for a pulse of this E/N0. Stronger pulses are easy anyway.
 _DESIGN_ENERGY = 60.0
-# Above this E/N0 the measured band is right, and the search stays near it.
-_STRONG = 160.0
 _WIDEST_SEARCH = 640
 
 
@@ -61,7 +59,7 @@ class Track:
 def learn_track(spectra: Sequence[Spectrum]) -> tuple[Track, list[TrackFit]]:
     """The track, and how each example fits the track of the others (nothing, for one example)."""
     widths = np.array([each.width for each in spectra])
-    weak = np.median([each.energy for each in spectra]) < _STRONG
+    weak = np.median([each.energy for each in spectra]) < CLEAR
     # A weak pulse shows only part of its band.
     width = float(np.quantile(widths, 0.7 if weak else 0.5))
     span = 1.3 * widths.max() if not weak else max(1.6 * widths.max(), 3 * width)
@@ -106,7 +104,7 @@ def _learn_at(
 def _view(spectrum: Spectrum, resolution: int, columns: int) -> Float32s:
     """The spectrogram less the noise's mean of 1, wide enough to search with `columns` columns."""
     searched = spectrum.width
-    if spectrum.energy < _STRONG:
+    if spectrum.energy < CLEAR:
         searched = max(searched, min(spectrum.samples, _WIDEST_SEARCH))
     half = int(0.72 * columns + min(searched / resolution, MOST_COLUMNS)) + 3
     return _spectrogram(spectrum, resolution, half)
@@ -184,14 +182,15 @@ def _search(power: Float32s, view: Float32s, step: float) -> tuple[float, float,
     steps = int(_MOST_STRETCH / step + 1e-6)
     for index in range(-steps, steps + 1):
         factor = np.exp(index * step)
+        # A squeezed track counts cells twice, and a stretched one skips some.
+        norm = np.sqrt(factor)
         sums[:] = 0
         for cell in range(cells):
             line, weight = view[rows[cell], margin + round(offsets[cell] * factor) :], weights[cell]
             for shift in range(shifts):
                 sums[shift] += weight * line[shift]
         for shift in range(shifts):
-            # Squeezing a track counts cells twice, and must not pay for that reason alone.
-            value = (sums[shift] * min(1.0, factor**0.5) + constant) / _OVERLAP - 0.02 * index**2
+            value = (sums[shift] * norm + constant) / _OVERLAP - 0.02 * index**2
             if value > best:
                 best, best_stretch, best_shift = value, index * step, shift
 

@@ -43,7 +43,7 @@ def train_irelnet(
     keras.utils.set_random_seed(seed)
     network = Network(shape or chosen.shape)
     _run(training_steps(network, chosen, episodes, seed), episodes, "Training IRelNet", on_progress)
-    groups = max(8, episodes // 8)
+    groups = max(8, episodes // 12)
     return calibrated(network, groups, seed, on_progress), network.to_part()
 
 
@@ -58,8 +58,8 @@ def calibrated(
         if on_progress:
             on_progress("Calibrating IRelNet", (group + 1) / groups)
     keras.utils.set_random_seed(seed)
-    measures, same = (np.concatenate(each) for each in zip(*compared, strict=True))
-    return replace(net, fusion=fit_fusion(measures, same))
+    measures, kinds = (np.concatenate(each) for each in zip(*compared, strict=True))
+    return replace(net, fusion=fit_fusion(measures, kinds))
 
 
 def scale_images(shape: Shape, seed: int) -> Float32s:

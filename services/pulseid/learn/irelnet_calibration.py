@@ -6,7 +6,7 @@ from dataclasses import replace
 import keras
 import numpy as np
 
-from pulseid.core.arrays import Bools, Float32s
+from pulseid.core.arrays import Float32s, Int64s
 from pulseid.model.fusion import MEASURES, Fusion
 from pulseid.model.irelnet import IRelNet
 from pulseid.recognize.waveform_modes import Mode, Probe
@@ -14,14 +14,20 @@ from pulseid.sim.impairments import noise
 from pulseid.sim.waveform_classes import draw_reception, receive_class
 from pulseid.sim.waveforms import Waveform, draw_waveform
 
-_CLASSES, _QUERIES, _NOISES = 6, 4, 4
+_CLASSES, _QUERIES, _NOISES = 6, 4, 6
 _SHOTS = (1, 1, 2, 3, 4, 5, 6, 6, 6, 9, 14)
 _SAMPLES = ((48, 160), (160, 1200), (1200, 6000))
 _UNITS = 32
+_STRANGER, _SAME, _NOISE = range(3)
+# Before a pulse is seen. Noise is given the most weight, because nothing excuses naming it.
+_PRIOR = np.array([0.25, 0.25, 0.5])
 
 
-def compare_group(net: IRelNet, rng: np.random.Generator) -> tuple[Float32s, Bools]:
-    """Enrol a few classes, and measure pulses of each, and noise, against all of them."""
+def compare_group(net: IRelNet, rng: np.random.Generator) -> tuple[Float32s, Int64s]:
+    """Enrol a few classes, and measure pulses of each, and noise, against all of them.
+
+    Returns the measures of each pair, and whether its pulse is a stranger, the same class or noise.
+    """
     shortest, longest = _SAMPLES[rng.choice(3, p=[0.12, 0.8, 0.08])]
     samples = round(np.exp(rng.uniform(np.log(shortest), np.log(longest))))
     waveforms, enrolled = _draw_group(rng), draw_reception(rng, samples)
@@ -39,8 +45,9 @@ def compare_group(net: IRelNet, rng: np.random.Generator) -> tuple[Float32s, Boo
     queries += [(-1, noise(length, 1.0, rng)) for length in (samples, *lengths[1:])]
     probes = [Probe.of(net, pulse) for _, pulse in queries]
     measures = [m.measures(p, net.relate(m.half, p.half)) for p in probes for m in modes]
-    same = [source == index for source, _ in queries for index in range(len(modes))]
-    return np.array(measures, np.float32), np.array(same)
+    sources = np.array([[source] for source, _ in queries])
+    kinds = np.where(sources == np.arange(len(modes)), _SAME, _STRANGER)
+    return np.array(measures, np.float32), np.where(sources < 0, _NOISE, kinds).ravel()
 
 
 def _draw_group(rng: np.random.Generator) -> list[Waveform]:
@@ -65,8 +72,8 @@ def _family(waveform: Waveform) -> str:
     return re.split("[-+]", waveform.name)[0]
 
 
-def fit_fusion(measures: Float32s, same: Bools) -> Fusion:
-    """Logistic regression with one hidden layer, for even odds before the pulse is seen."""
+def fit_fusion(measures: Float32s, kinds: Int64s) -> Fusion:
+    """Logistic regression with one hidden layer."""
     mean, spread = measures.mean(axis=0), measures.std(axis=0) + 1e-3
     x = keras.Input((MEASURES,))
     decay = keras.regularizers.L2(2e-5)
@@ -77,7 +84,7 @@ def fit_fusion(measures: Float32s, same: Bools) -> Fusion:
     rate = keras.optimizers.schedules.CosineDecay(1e-2, steps)
     loss = keras.losses.BinaryCrossentropy(from_logits=True)
     model.compile(keras.optimizers.Adam(rate), loss, steps_per_execution=16)
-    weight = np.where(same, 0.5 / same.mean(), 0.5 / (1 - same.mean()))
+    same, weight = kinds == _SAME, (2 * _PRIOR * len(kinds) / np.bincount(kinds))[kinds]
     epochs = max(1, min(200, steps * batch // len(same)))
     model.fit((measures - mean) / spread, same, batch, epochs, 0, sample_weight=weight)
 

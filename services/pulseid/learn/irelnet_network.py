@@ -10,6 +10,8 @@ from pulseid.core.errors import ModelError
 from pulseid.core.parts import Part
 from pulseid.model.irelnet_shape import ATTENTION_UNITS, DENSE_UNITS, Shape
 
+NORM_EPSILON = 1e-3
+
 
 class Network:
     """`embedding` maps images to features. `relation` maps (class, query) features to a logit.
@@ -40,7 +42,7 @@ class Network:
 
 def normalised_conv(x: Any, channels: int, name: str) -> Any:
     x = layers.Conv2D(channels, 3, padding="same", name=name)(x)
-    return layers.BatchNormalization(momentum=0.95, name=f"{name}_norm")(x)
+    return layers.BatchNormalization(momentum=0.95, epsilon=NORM_EPSILON, name=f"{name}_norm")(x)
 
 
 def _embedding(shape: Shape) -> Any:

@@ -1,5 +1,6 @@
 """From the Keras IRelNet to the 16-bit one. A real value v is held as round(v * scale)."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,7 +9,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from pulseid.core.arrays import Float32s, Float64s
-from pulseid.learn.irelnet_network import Network
+from pulseid.learn.irelnet_network import NORM_EPSILON, Network
 from pulseid.model.fusion import Fusion
 from pulseid.model.irelnet import IMAGE_SCALE, LOGIT_SCALE, IRelNet, padded_channels
 from pulseid.model.irelnet_kernels import GATE_SCALE, PLANES
@@ -44,10 +45,20 @@ def quantize(network: Network, images: Float32s, fusion: Fusion) -> IRelNet:
     return IRelNet(network.shape, maker.layers, maker.gains, fusion)
 
 
+def folded(weights: Mapping[str, Float32s], name: str) -> tuple[Float64s, Float64s]:
+    """A layer's kernel and bias, with the batch normalisation that follows it, if one does."""
+    kernel, bias = (weights[f"{name}.{w}"].astype(float) for w in ("kernel", "bias"))
+    if f"{name}_norm.gamma" not in weights:
+        return kernel, bias
+    names = ("gamma", "beta", "moving_mean", "moving_variance")
+    gamma, beta, mean, variance = (weights[f"{name}_norm.{w}"] for w in names)
+    gain = gamma / np.sqrt(variance + NORM_EPSILON)
+    return kernel * gain, (bias - mean) * gain + beta
+
+
 class _Quantizer:
     def __init__(self, network: Network, images: Float32s) -> None:
         self.shape, self.weights = network.shape, network.to_part().tensors
-        self.epsilon = network.embedding.get_layer("stem_norm").epsilon
         self.layers: dict[str, Layer] = {}
         self.gains: dict[str, int] = {}
         # Copies of channel 0 fill the last register, which leaves the maximum over channels as is.
@@ -67,12 +78,14 @@ class _Quantizer:
         scale, previous = np.inf, None
         for block in range(self.shape.blocks):
             name = f"block{block}_"
-            first, x = self.conv(*self.folded(name + "first"), self.inputs[name + "first"])
-            second, _ = self.conv(*self.folded(name + "second"), self.inputs[name + "second"])
+            first, x = self.conv(*folded(self.weights, name + "first"), self.inputs[name + "first"])
+            second, _ = self.conv(
+                *folded(self.weights, name + "second"), self.inputs[name + "second"]
+            )
             # Each of the two gates halves the scale.
             scale = min(scale, first.input_limit, second.input_limit, first.output_limit / 4)
             if previous is None:
-                kernel, bias = self.folded("stem")
+                kernel, bias = folded(self.weights, "stem")
                 rows = np.pad(kernel[:, :, 0], ((0, 0), (0, 1), (0, 0))).reshape(12, -1)
                 self.layers["stem"] = Layer.quantize(
                     rows[:, self.source], bias[self.source], IMAGE_SCALE, scale, relu=True
@@ -89,31 +102,31 @@ class _Quantizer:
         return self.pool(f"block{self.shape.blocks - 1}_pool", 2 * scale, limit)
 
     def attention(self, name: str, x: Float64s, x_scale: float, skip_scale: float) -> None:
-        squeeze, bias = self.folded(name + "squeeze")
+        squeeze, bias = folded(self.weights, name + "squeeze")
         squeeze = self.inputs_padded(squeeze[0, 0])
         pooled = np.concatenate([x.mean(axis=(1, 2)), x.max(axis=(1, 2))])
         hidden_scale = _limit(pooled @ squeeze + bias)
         self.layers[name + "squeeze"] = Layer.quantize(
             squeeze, bias, x_scale, hidden_scale, relu=True
         )
-        excite, bias = self.folded(name + "excite")
+        excite, bias = folded(self.weights, name + "excite")
         both = np.tile(excite.reshape(ATTENTION_UNITS, -1), (2, 1))[:, self.source]
         self.layers[name + "excite"] = Layer.quantize(
             both, 2 * bias[self.source], hidden_scale, GATE_SCALE, relu=False
         )
         self.gains[name + "gate"] = min(INT16_MAX, round(4 * skip_scale / x_scale * 2**15))
-        spatial, bias = self.folded(name + "spatial")
+        spatial, bias = folded(self.weights, name + "spatial")
         self.layers[name + "spatial"] = Layer.quantize(
             spatial.reshape(18, 1), bias, 2 * skip_scale, GATE_SCALE, relu=False
         )
 
     def relation(self, feature_scale: float) -> None:
-        (kernel, bias), features = self.folded("pair"), self.inputs["features"]
+        (kernel, bias), features = folded(self.weights, "pair"), self.inputs["features"]
         class_kernel, query_kernel = np.split(kernel, 2, axis=2)
         class_half, _ = self.conv(class_kernel, bias, features)
         query_half, _ = self.conv(query_kernel, 0 * bias, features)
         inner, outer, last = (
-            self.conv(*self.folded(name), self.inputs[name])[0]
+            self.conv(*folded(self.weights, name), self.inputs[name])[0]
             for name in ("inner", "outer", "last")
         )
         limits = class_half.output_limit, query_half.output_limit, outer.output_limit / 2
@@ -121,7 +134,7 @@ class _Quantizer:
         inner_scale = min(inner.output_limit, outer.input_limit)
         last_scale = self.pool("outer_pool", skip_scale, last.input_limit)
         flat_scale = self.pool("last_pool", last.output_limit, np.inf)
-        hidden, hidden_bias = self.folded("hidden")
+        hidden, hidden_bias = folded(self.weights, "hidden")
         hidden = self.inputs_padded(hidden.reshape(-1, self.shape.channels, hidden.shape[1]))
         hidden_scale = _limit(self.inputs["score"]) / 2
         self.layers |= {
@@ -133,23 +146,15 @@ class _Quantizer:
             "hidden": Layer.quantize(
                 np.concatenate(hidden), hidden_bias, flat_scale, hidden_scale, relu=True
             ),
-            "score": Layer.quantize(*self.folded("score"), hidden_scale, LOGIT_SCALE, relu=False),
+            "score": Layer.quantize(
+                *folded(self.weights, "score"), hidden_scale, LOGIT_SCALE, relu=False
+            ),
         }
 
     def pool(self, name: str, scale: float, limit: float) -> float:
         """Set a pooling's gain, and return the scale after it."""
         self.gains[name] = int(np.clip(limit / scale * 2**16, 1, INT16_MAX))
         return scale * self.gains[name] / 2**16
-
-    def folded(self, name: str) -> tuple[Float64s, Float64s]:
-        """A layer's kernel and bias, with the batch normalisation that follows it, if one does."""
-        kernel, bias = (self.weights[f"{name}.{w}"].astype(float) for w in ("kernel", "bias"))
-        if f"{name}_norm.gamma" not in self.weights:
-            return kernel, bias
-        names = ("gamma", "beta", "moving_mean", "moving_variance")
-        gamma, beta, mean, variance = (self.weights[f"{name}_norm.{w}"] for w in names)
-        gain = gamma / np.sqrt(variance + self.epsilon)
-        return kernel * gain, (bias - mean) * gain + beta
 
     def inputs_padded(self, weights: Float64s) -> Float64s:
         return np.asarray(weights[..., self.source, :] * self.real[:, None])

@@ -10,7 +10,7 @@ import numpy as np
 from pulseid.core.arrays import Complex64s, Float32s, Int16s
 from pulseid.core.errors import ModelError
 from pulseid.core.parts import Part
-from pulseid.dsp.band import Spectrum, analyse
+from pulseid.dsp.band import CLEAR, Spectrum, analyse
 from pulseid.dsp.replica_match import MOST_SAMPLES, Replica, ReplicaFit, learn_replica
 from pulseid.dsp.track_match import MOST_COLUMNS, RESOLUTIONS, Track, TrackFit, learn_track
 from pulseid.model.irelnet import IRelNet
@@ -19,8 +19,8 @@ from pulseid.model.irelnet import IRelNet
 _MOST_CORRELATED = 12
 _TRAITS = 12
 _PLAIN_SCORE = 3.0
-# Above this E/N0, IRelNet alone can be trusted to rule a waveform out, by a logit below APART.
-CLEAR, APART = 150.0, -5.0
+# Between clear pulses, a logit below this rules a waveform out, whatever the correlations say.
+APART = -5.0
 
 
 @dataclass(frozen=True, eq=False)

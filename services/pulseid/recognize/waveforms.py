@@ -7,8 +7,9 @@ import numpy as np
 from pulseid.core.arrays import Float32s, Int64s
 from pulseid.core.parts import Part
 from pulseid.core.pulses import Snippet
+from pulseid.dsp.band import CLEAR
 from pulseid.model.irelnet import IRelNet
-from pulseid.recognize.waveform_modes import APART, CLEAR, Mode, Probe, evenly
+from pulseid.recognize.waveform_modes import APART, Mode, Probe, evenly
 
 # Waveforms that get the full comparison. The others are ruled out by their embedding alone.
 SHORTLIST = 16
