@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from pulseid.core.features import STANDARD_NUMBERS
 from pulseid.core.pulses import Pulses
 from pulseid.dsp.features import sightings_of
-from pulseid.dsp.sorting import ordered
+from pulseid.dsp.sorting import sort_into
 from pulseid.sim.catalogue import simulate_catalogue
 from pulseid.sim.emitters import invent_emitters
 from tests.dsp.tracking import read_labelled
@@ -109,7 +109,9 @@ def test_bearings_average_across_north_and_empty_cells_are_skipped():
 @given(st.lists(st.floats(allow_nan=False) | st.sampled_from([0.0, 1.0]), max_size=150))
 def test_the_sort_agrees_with_numpy(values):
     values = np.tile(values, 3).astype(np.float64)
-    np.testing.assert_array_equal(ordered(values, len(values)), np.sort(values))
+    out = np.empty(len(values))
+    sort_into(values.copy(), len(values), out)
+    np.testing.assert_array_equal(out, np.sort(values))
 
 
 def test_features_mean_what_an_independent_catalogue_means(shared_data):

@@ -115,7 +115,7 @@ def test_sightings_are_those_that_training_makes():
 
 def test_pulses_settle_by_count_or_by_stream_time():
     dense = Tracker().push(steady(30_000, pri_ns=10_000))
-    assert 30_000 - HORIZON_PULSES - 2048 <= len(dense.train) <= 30_000 - HORIZON_PULSES
+    assert 30_000 - HORIZON_PULSES - 4096 <= len(dense.train) <= 30_000 - HORIZON_PULSES
     sparse = Tracker().push(steady(2_000, pri_ns=10_000_000))
     assert 8e9 < sparse.pulses.toa_ns[-1] <= 10e9
 

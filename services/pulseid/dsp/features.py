@@ -1,9 +1,10 @@
 """Cut trains into sightings: windows of 24 pulses, reduced to the standard features."""
 
 from copy import copy
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from pulseid.core.arrays import Float32s, Float64s, Int32s, Int64s
 from pulseid.core.features import FeatureTable
@@ -48,7 +49,7 @@ class Windows:
 
     def push(self, pulses: Pulses, slot: Int32s, train: Int64s) -> Sightings:
         """The sightings that these pulses complete."""
-        most = min(len(pulses), len(pulses) // WINDOW + len(self._train))
+        most = min(len(train), len(train) // WINDOW + len(self._train))
         toa_ns, values = np.empty((most, WINDOW), np.int64), np.empty((most, _VALUES, WINDOW))
         owner = np.empty(most, np.int64)
         count = _gather(
@@ -64,7 +65,7 @@ class Windows:
             values,
             owner,
         )
-        full = np.full(count, WINDOW, np.int32)
+        full = np.full(count, WINDOW)
         return _sightings(owner[:count], toa_ns[:count], values[:count], full, full)
 
     def finish(self, slots: Int64s) -> Sightings:
@@ -80,8 +81,7 @@ class Windows:
         toa_ns = self._toa_ns[slots[:, None], turn]
         values = self._values[slots[:, None, None], np.arange(_VALUES)[:, None], turn[:, None]]
         self._train[slots] = -1
-        fresh = (seen % WINDOW).astype(np.int32)
-        return _sightings(train, toa_ns, values, counts.astype(np.int32), fresh)
+        return _sightings(train, toa_ns, values, counts, seen % WINDOW)
 
 
 def kernel_columns(pulses: Pulses) -> tuple[Int64s, Float64s, Float64s, Float32s, Float32s]:
@@ -90,20 +90,24 @@ def kernel_columns(pulses: Pulses) -> tuple[Int64s, Float64s, Float64s, Float32s
     A column that is absent is empty.
     """
     return (
-        np.require(pulses.toa_ns, np.int64, "CWA"),
-        np.require(pulses.rf_hz, np.float64, "CWA"),
-        np.require(pulses.pw_ns, np.float64, "CWA"),
+        _plain(pulses.toa_ns, np.int64),
+        _plain(pulses.rf_hz, np.float64),
+        _plain(pulses.pw_ns, np.float64),
         _optional(pulses.amplitude_db),
         _optional(pulses.aoa_deg),
     )
 
 
+def _plain(column: NDArray[Any], dtype: type) -> NDArray[Any]:
+    return column if column.dtype == dtype and column.flags.carray else column.astype(dtype, "C")
+
+
 def _optional(column: Float32s | None) -> Float32s:
-    return _ABSENT if column is None else np.require(column, np.float32, "CWA")
+    return _ABSENT if column is None else _plain(column, np.float32)
 
 
 def _sightings(
-    train: Int64s, toa_ns: Int64s, values: Float64s, counts: Int32s, fresh: Int32s
+    train: Int64s, toa_ns: Int64s, values: Float64s, counts: Int64s, fresh: Int64s
 ) -> Sightings:
     size = len(train)
     numbers, types = np.empty((9, size)), np.empty((3, size), np.int32)
@@ -113,7 +117,8 @@ def _sightings(
     )
     rows = np.arange(size)
     first_ns, last_ns = toa_ns[rows, counts - fresh], toa_ns[rows, counts - 1]
-    return Sightings(train, first_ns, last_ns, fresh, FeatureTable.standard(numbers, types), *means)
+    features = FeatureTable.standard(numbers, types)
+    return Sightings(train, first_ns, last_ns, fresh.astype(np.int32), features, *means)
 
 
 @kernel

@@ -26,7 +26,7 @@ _MOST_LOST = 5
 def describe(
     toa_ns: Int64s,
     values: Float64s,
-    counts: Int32s,
+    counts: Int64s,
     numbers: Float64s,
     types: Int32s,
     means: Float32s,
@@ -39,7 +39,7 @@ def describe(
     """
     order, gaps, slots = np.empty(WINDOW), np.empty(WINDOW), np.empty(2 * WINDOW)
     for k in range(len(counts)):
-        count = np.int64(counts[k])
+        count = counts[k]
         for column, row, unit in ((0, 0, 1e-6), (1, 6, 1e-3)):
             sort_into(values[k, column], count, order)
             low, high = _without_outliers(order, count)
@@ -162,14 +162,14 @@ def _longest_single(order: Float64s, count: int) -> float:
     if longest > 1.5 * shortest and last < 0.6 * count:
         while last + 1 < count and order[last + 1] < 1.3 * order[last] < 3 * order[count // 2]:
             last += 1
-        return order[last]
+        return float(order[last])
     for i in range(last + 1, count - 2):
         multiple = np.floor(order[i] / (shortest * (1 - _FIXED_PRI_RANGE)))
         explained = order[i] < multiple * longest * (1 + _FIXED_PRI_RANGE)
         recurs = order[i + 2] < order[i] * (1 + _FIXED_PRI_RANGE)
         if recurs and not explained and order[i] < 12 * shortest:
             last = i + 2
-    return order[last]
+    return float(order[last])
 
 
 @kernel

@@ -41,13 +41,3 @@ def sort_into(values: Float64s, count: int, out: Float64s) -> None:
             for i in range(left, start + width):
                 out[i + right - start - width] = values[i]
         width *= 2
-
-
-@kernel
-def ordered(values: Float64s, count: int) -> Float64s:
-    """A sorted copy of the first `count` of `values`."""
-    scratch, out = np.empty(count), np.empty(count)
-    for i in range(count):
-        scratch[i] = values[i]
-    sort_into(scratch, count, out)
-    return out

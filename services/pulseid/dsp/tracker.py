@@ -4,6 +4,7 @@ from collections import deque
 from collections.abc import Iterable
 from copy import copy
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -49,7 +50,7 @@ class Tracker:
     def push(self, pulses: Pulses) -> Step:
         """Take the next pulses. They settle later, once enough have followed them."""
         step = self._step(self._feed(pulses))
-        if len(pulses):
+        if len(pulses.toa_ns):
             # The caller may reuse its arrays, and a view would keep all of them alive.
             self._waiting[-1] = _copied(self._waiting[-1])
         return step
@@ -81,10 +82,10 @@ class Tracker:
         tracker.flush()
 
     def _feed(self, pulses: Pulses) -> Iterable[Settled]:
-        if len(pulses):
+        if len(pulses.toa_ns):
             self._waiting.append(pulses)
-        if len(pulses) and pulses.baseband != self._nothing.baseband:
-            self._nothing = replace(self._nothing, baseband=pulses.baseband)
+            if pulses.baseband != self._nothing.baseband:
+                self._nothing = replace(self._nothing, baseband=pulses.baseband)
         return self._deinterleaver.push(pulses)
 
     def _step(self, rounds: Iterable[Settled]) -> Step:
@@ -117,13 +118,16 @@ class Tracker:
         parts = [self._nothing]
         while count:
             part = self._waiting.popleft()
-            if len(part) > count:
+            if len(part.toa_ns) > count:
                 self._waiting.appendleft(part[count:])
                 part = part[:count]
             parts.append(part)
-            count -= len(part)
+            count -= len(part.toa_ns)
         return Pulses.concatenate(parts)
 
 
 def _copied(pulses: Pulses) -> Pulses:
-    return Pulses(*(v.copy() if isinstance(v, np.ndarray) else v for v in vars(pulses).values()))
+    columns: list[Any] = [
+        v.copy() if isinstance(v, np.ndarray) else v for v in vars(pulses).values()
+    ]
+    return Pulses(*columns)

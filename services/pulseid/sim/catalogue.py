@@ -53,7 +53,7 @@ def simulate_catalogue(
 def _long_tail(classes: int, rows: int, imbalance: float) -> Int64s:
     weights = np.geomspace(imbalance, 1, classes)
     ends = np.rint(np.cumsum(weights) / weights.sum() * (rows - classes)).astype(np.int64)
-    return np.diff(ends, prepend=0) + 1
+    return np.asarray(np.diff(ends, prepend=0) + 1, np.int64)
 
 
 def _sight(mode: Mode, looks: int, noise: Noise, rng: np.random.Generator) -> FeatureTable:

@@ -33,8 +33,9 @@ from pulseid.dsp.deinterleave.layout import (
 ORIGIN, NOW, COUNT, UNCLAIMED, ROUND_COUNT, ROUND_TIME, JUMPS = range(7)
 CLOCK_CELLS = 7
 
-ROUND_PULSES = 2048
+ROUND_PULSES = 4096
 ROUND_UNCLAIMED = 256
+_ROUND_CLASHES = 128
 _ROUND_NS, _ROUND_LEAST = 1_000_000_000, 32
 # Receivers that report a pulse at its trailing edge are out of order by about a pulse's width.
 _DISORDER_NS = 1_000_000
@@ -81,7 +82,7 @@ def assign(
         for word in range((len(tracks) + 63) >> 6):
             near = index[0, word, rf_bin] & index[1, word, pw_bin]
             while near:
-                slot = 64 * word + np.int64(trailing_zeros(near))
+                slot = _slot_of(word, near)
                 near &= near - np.uint64(1)
                 track = tracks[slot]
                 if not track["live"] or time - track["last"] > track["patience"]:
@@ -104,7 +105,7 @@ def assign(
 
         for column in range(COLUMNS):
             rows[taken, column] = row[column]
-        labels[taken] = best
+        labels[taken], intruded = best, False
         if best == NONE:
             clock[UNCLAIMED] += 1
         else:
@@ -114,6 +115,7 @@ def assign(
             track["written"] += 1
             track["count"] += 1
             track["clashes"] += time - track["last"] < CLASH * track["median"]
+            intruded = track["clashes"] >= _ROUND_CLASHES and track["count"] >= track["split_at"]
             track["last"] = time
             track["centre"][0, best_rf] += _DRIFT_GAIN * (rf - track["centre"][0, best_rf])
             track["centre"][1, best_pw] += _DRIFT_GAIN * (pw - track["centre"][1, best_pw])
@@ -123,9 +125,15 @@ def assign(
         clock[COUNT] += 1
         since = clock[COUNT] - clock[ROUND_COUNT]
         late = since >= _ROUND_LEAST and stamp - clock[ROUND_TIME] >= _ROUND_NS
-        if late or since >= ROUND_PULSES or clock[UNCLAIMED] >= ROUND_UNCLAIMED:
+        if late or intruded or since >= ROUND_PULSES or clock[UNCLAIMED] >= ROUND_UNCLAIMED:
             return taken + 1, True
     return len(toa_ns) - start, False
+
+
+@kernel
+def _slot_of(word: int, bits: np.uint64) -> int:
+    """The lowest slot among one word of the index."""
+    return 64 * word + int(np.int64(trailing_zeros(bits)))
 
 
 @kernel
@@ -184,7 +192,12 @@ def _fitness(
 
 @kernel
 def claim(
-    wanted: Float64s, last_chance: float, tracks: Tracks, rows: Float64s, labels: Int32s
+    wanted: Float64s,
+    last_chance: float,
+    tracks: Tracks,
+    index: Index,
+    rows: Float64s,
+    labels: Int32s,
 ) -> Int32s:
     """Label rows that no track took on arrival; those still in `rows` get it in `labels` too.
 
@@ -196,26 +209,34 @@ def claim(
         time, rf, level = wanted[i, TIME], wanted[i, RF], wanted[i, LEVEL]
         at, last = int(wanted[i, SERIAL] - rows[0, SERIAL]), wanted[i, SERIAL] < last_chance
         best, best_score = NONE, -np.inf
-        for slot in range(len(tracks)):
-            track = tracks[slot]
-            silence = max(track["first"] - time, time - track["last"])
-            if not track["live"] or (silence > track["patience"] and not last):
-                continue
-            off = _bearing_off(track, time, wanted[i, BEARING])
-            if off > GATE:
-                continue
-            rf_mode, rf_off = _nearest(track, 0, rf)
-            pw_mode, pw_off = _nearest(track, 1, wanted[i, PW])
-            if max(rf_off, pw_off) > GATE:
-                hops = track["modes"][0] > 1 and abs(rf - track["centre"][0, rf_mode]) < 0.02 * rf
-                akin = rf_off < 3 or (hops and pw_off < 3)
-                if not (last and akin and at >= 0 and _in_step(tracks, slot, rows, labels, at)):
+        rf_bin, pw_bin = bin_of(RF, rf) & (BINS - 1), bin_of(PW, wanted[i, PW]) & (BINS - 1)
+        for word in range((len(tracks) + 63) >> 6):
+            by_rf, by_pw = index[0, word, rf_bin], index[1, word, pw_bin]
+            near = by_rf | by_pw if last else by_rf & by_pw
+            while near:
+                slot = _slot_of(word, near)
+                near &= near - np.uint64(1)
+                track = tracks[slot]
+                silence = max(track["first"] - time, time - track["last"])
+                if not track["live"] or (silence > track["patience"] and not last):
                     continue
-            score = track["log_peak"][0, rf_mode] + track["log_peak"][1, pw_mode]
-            score -= (min(rf_off, 10.0) ** 2 + min(pw_off, 10.0) ** 2 + off * off) / 2
-            score += _level_score(track, time, level) - 5 * (silence > track["patience"])
-            if score > best_score:
-                best, best_score = slot, score
+                off = _bearing_off(track, time, wanted[i, BEARING])
+                if off > GATE:
+                    continue
+                rf_mode, rf_off = _nearest(track, 0, rf)
+                pw_mode, pw_off = _nearest(track, 1, wanted[i, PW])
+                if max(rf_off, pw_off) > GATE:
+                    hops = (
+                        track["modes"][0] > 1 and abs(rf - track["centre"][0, rf_mode]) < 0.02 * rf
+                    )
+                    akin = rf_off < 3 or (hops and pw_off < 3)
+                    if not (last and akin and at >= 0 and _in_step(tracks, slot, rows, labels, at)):
+                        continue
+                score = track["log_peak"][0, rf_mode] + track["log_peak"][1, pw_mode]
+                score -= (min(rf_off, 10.0) ** 2 + min(pw_off, 10.0) ** 2 + off * off) / 2
+                score += _level_score(track, time, level) - 5 * (silence > track["patience"])
+                if score > best_score:
+                    best, best_score = slot, score
         found[i] = best
         if at >= 0:
             labels[at] = best

@@ -5,7 +5,8 @@ from typing import Self
 
 import numpy as np
 
-from pulseid.core.arrays import Float64s, Int32s, Int64s
+from pulseid.core.arrays import Bools, Float64s, Int32s
+from pulseid.dsp.deinterleave.assign import claim
 from pulseid.dsp.deinterleave.fit import BACKGROUND, CROWDED, fit
 from pulseid.dsp.deinterleave.kinship import united
 from pulseid.dsp.deinterleave.layout import (
@@ -84,6 +85,11 @@ class Band:
         at = rows[:, SERIAL].astype(np.int64) - self.settled
         self.labels[at[at.searchsorted(0) :]] = slot
 
+    def offer(self, rows: Float64s, last_chance: float) -> Bools:
+        """Offer unlabelled rows to the tracks (see `claim`), and return which are still free."""
+        found = claim(rows, float(last_chance), self.tracks, self.index, self.rows, self.labels)
+        return np.equal(found, NONE)
+
     def _vacancy(self) -> int:
         """A free slot, or `NONE`."""
         free = ((self.tracks["live"] | self.tracks["train"]) == 0).nonzero()[0]
@@ -121,7 +127,7 @@ class Band:
     def join(self, slots: list[int]) -> int:
         """Merge tracks into the one that was numbered first, and return its slot."""
         parts = self.tracks[slots]
-        numbers: Int64s = parts["train"]
+        numbers = parts["train"]
         kept = slots[int(np.where(numbers > 0, numbers, np.iinfo(np.int64).max).argmin())]
         track, rows, labels = self.tracks[kept], self._latest(kept), self.labels
         for slot, number in zip(slots, numbers.tolist(), strict=True):
@@ -144,5 +150,5 @@ class Band:
     def _latest(self, slot: int) -> Float64s:
         written, history = int(self.tracks[slot]["written"]), self.history[slot]
         if written <= HISTORY:
-            return history[:written]
+            return self.history[slot, :written]
         return np.concatenate((history[written % HISTORY :], history[: written % HISTORY]))

@@ -104,7 +104,8 @@ def kinship(a: Float64s, b: Float64s, common: int, place_sd: Float64s) -> tuple[
     One source leaves at least its shortest interval between any two pulses. Independent ones
     do not: a pulse of `b` lands that close to one of `a` with the probability c that such
     stretches cover of the time. Each that keeps clear adds log((1 - e) / (1 - c)), and each
-    that does not log(e / c), where e allows for mistakes. For a keyed oscillator, a clash is an overlap.
+    that does not log(e / c), where e allows for mistakes. For a keyed oscillator, too close
+    means overlapping.
 
     Two sources of nearly equal PRI also keep clear, for a while. So where the pulses are merely
     locked (closer to each other's than to their own), the lag must not drift and level and

@@ -11,10 +11,10 @@ from typing import Self
 
 import numpy as np
 
-from pulseid.core.arrays import Int32s, Int64s
+from pulseid.core.arrays import Bools, Int32s, Int64s
 from pulseid.core.pulses import STRAY, Pulses
 from pulseid.dsp.deinterleave import assign as arrival
-from pulseid.dsp.deinterleave.assign import assign, claim
+from pulseid.dsp.deinterleave.assign import assign
 from pulseid.dsp.deinterleave.band import Band
 from pulseid.dsp.deinterleave.groups import find_groups
 from pulseid.dsp.deinterleave.layout import (
@@ -36,7 +36,7 @@ CLOSE_AFTER_NS = 60e9
 
 _POOL_MOST, _POOL_SETTLED = 768, 256
 _EARLY_PULSES = 12
-_REFIT_EVERY = 1024
+_REFIT_EVERY = 2048
 _SPARE_SLOTS = 64
 
 
@@ -67,7 +67,7 @@ class Deinterleaver:
 
     def push(self, pulses: Pulses) -> Iterator[Settled]:
         band, columns, done = self.band, kernel_columns(pulses), 0
-        while done < len(pulses):
+        while done < len(pulses.toa_ns):
             room = band.room(arrival.ROUND_PULSES)
             state = self._clock, band.tracks, band.history, band.index
             taken, due = assign(*columns, done, *state, *room)
@@ -105,17 +105,13 @@ class Deinterleaver:
         self._refit(due | (tracks["clashes"] > 3 + news // 100), eager=False)
 
         waiting = len(band.labels)
-        by_count = waiting - HORIZON_PULSES
-        by_time = int(band.rows[:, TIME].searchsorted(now - HORIZON_NS))
-        count = max(0, by_count, min(by_time, waiting - HORIZON_LEAST_PULSES))
+        aged = int(band.rows[:, TIME].searchsorted(now - HORIZON_NS))
+        count = max(0, waiting - HORIZON_PULSES, min(aged, waiting - HORIZON_LEAST_PULSES))
         boundary = band.settled + count
-        crowded_out = len(self._pool) - _POOL_MOST
+        if len(self._pool) > _POOL_MOST:
+            boundary = max(boundary, int(self._pool[-_POOL_MOST, SERIAL]))
         if self._unsearched >= arrival.ROUND_UNCLAIMED or boundary > self._decided:
-            # Deciding ahead spares the next rounds a search.
-            ahead = boundary + (HORIZON_PULSES // 4 if by_count > 0 else 0)
-            if crowded_out > 0:
-                ahead = max(ahead, int(self._pool[crowded_out, SERIAL]))
-            self._search(ahead)
+            self._search(boundary)
         return self._settle(count, everything=False)
 
     def _fill_pool(self) -> None:
@@ -129,7 +125,7 @@ class Deinterleaver:
         clock[arrival.ROUND_COUNT] = clock[arrival.COUNT]
         clock[arrival.ROUND_TIME] = clock[arrival.NOW]
 
-    def _refit(self, due: np.ndarray, eager: bool) -> None:
+    def _refit(self, due: Bools, eager: bool) -> None:
         band, tracks = self.band, self.band.tracks
         due &= tracks["live"] > 0
         for slot in due.nonzero()[0].tolist():
@@ -149,7 +145,7 @@ class Deinterleaver:
         pool = self._pool
         if not len(pool):
             return False
-        pool = pool[claim(pool, 0.0, band.tracks, band.rows, band.labels) == NONE]
+        pool = pool[band.offer(pool, 0)]
         groups = find_groups(pool)
         sizes = np.bincount(groups + 1)[1:]
         free, started = np.ones(len(pool), bool), False
@@ -168,9 +164,7 @@ class Deinterleaver:
             if least == _EARLY_PULSES or slots:
                 old = int(pool[:, SERIAL].searchsorted(decide_before))
                 offered = free[: None if slots else old].nonzero()[0]
-                rows = pool[offered]
-                found = claim(rows, float(decide_before), band.tracks, band.rows, band.labels)
-                free[offered] = found == NONE
+                free[offered] = band.offer(pool[offered], decide_before)
         pool = pool[free]
         # Settled pulses stay a while as evidence, so that even a very slow source is found.
         settled = int(pool[:, SERIAL].searchsorted(band.settled))
@@ -185,7 +179,7 @@ class Deinterleaver:
         # Pulses that the pool had no room for get one more offer.
         unpooled = (band.labels[: int(min(count, max(pooled - band.settled, 0)))] == NONE).nonzero()
         if len(unpooled[0]):
-            claim(band.rows[unpooled], np.inf, band.tracks, band.rows, band.labels)
+            band.offer(band.rows[unpooled], np.inf)
         slot, tracks = band.settle(count), band.tracks
         numbers = np.append(tracks["train"], STRAY)
         train = numbers[slot]
@@ -214,4 +208,4 @@ class Deinterleaver:
         idle = np.bincount(self.band.labels + 1, minlength=len(tracks) + 1)[used + 1] == 0
         stalest = np.argsort(np.where(idle, -silence, np.inf), kind="stable")
         over[stalest[: max(shortage, 0)]] = True
-        return used[over & idle]
+        return used.compress(over & idle)
