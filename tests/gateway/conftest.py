@@ -15,7 +15,7 @@ from tests.system import System
 @pytest.fixture(scope="session")
 def model_file(tmp_path_factory):
     """RIR-DA, trained on the demo's known emitters."""
-    looks = [scene(100 + look, KNOWN, 1.0, start_ns=look * 10**10) for look in range(8)]
+    looks = [scene(100 + look, KNOWN, drift=True, start_ns=look * 10**10) for look in range(24)]
     pulses, labels = zip(*looks, strict=True)
     survey = PulseList(Pulses.concatenate(pulses), Category.concatenate(labels))
     path = tmp_path_factory.mktemp("model") / "model.safetensors"

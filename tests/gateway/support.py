@@ -31,8 +31,8 @@ def refused(response, status):
     return response.json()["detail"]
 
 
-def scene(seed, emitters=KNOWN[:5], seconds=0.3, **options):
-    return simulate_scene(emitters, seconds, seed, **options)
+def scene(seed, emitters=KNOWN[:5], seconds=0.3, drift=False, **options):
+    return simulate_scene(emitters, seconds, seed, drift=drift, **options)
 
 
 def csv_of(columns):

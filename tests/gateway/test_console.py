@@ -92,7 +92,7 @@ def test_a_wrong_token_is_refused_and_signing_out_forgets_the_right_one(shell, s
 
 
 def test_upload_label_an_unknown_see_it_recognised_and_roll_back(page, api, other_weights, undoing):
-    data = pulse_csv(scene(7, [KNOWN[0], VISITOR], 1.0, drift=False)[0])
+    data = pulse_csv(scene(7, [KNOWN[0], VISITOR], 1.0)[0])
     upload(page, "scene.csv", data)
     expect(row(page, KNOWN[0].name)).to_have_count(1)
     expect(row(page, "unknown")).to_have_count(1)

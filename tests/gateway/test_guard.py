@@ -161,9 +161,12 @@ def test_off_loopback_it_speaks_only_tls(system):
         with doubting, pytest.raises(UnavailableError):
             doubting.get("/healthz")
     trust = ssl.create_default_context(cafile=authority)
-    with httpx.Client(
-        verify=trust, headers={"Authorization": f"Bearer {system.token}"}, trust_env=False
-    ) as own, own.stream("GET", f"{url}/v1/events") as events:
+    with (
+        httpx.Client(
+            verify=trust, headers={"Authorization": f"Bearer {system.token}"}, trust_env=False
+        ) as own,
+        own.stream("GET", f"{url}/v1/events") as events,
+    ):
         system.children["outer"].process.terminate()
         assert events.read().strip(b":\n") == b""  # A whole, empty stream: it was not cut.
     assert system.terminate("outer") == 0

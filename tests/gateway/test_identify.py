@@ -172,7 +172,7 @@ def test_an_impossible_number_is_refused_with_its_row_and_column(api, route, val
 
 def test_a_huge_but_possible_feature_saturates_and_is_unknown(api):
     row = FEATURES.row(0, named=True)
-    rows = [row | dict.fromkeys(TABLE.numbers, 10.0 ** k) for k in range(7, 30)]
+    rows = [row | dict.fromkeys(TABLE.numbers, 10.0**k) for k in range(7, 30)]
     assert set(ok(api.post("/v1/features", json={"rows": rows}))["label"]) == {"unknown"}
 
 
@@ -225,8 +225,8 @@ def test_every_form_of_a_recording_gives_its_one_train(api):
 def test_a_receivers_recording_may_come_in_parts(api):
     query = TUNING | {"sample_type": "cf32", "receiver": "sdr"}
     for part in np.split(chirps(0), [21_000, 50_000]):  # The first cut is inside a pulse.
-        answer = ok(api.post("/v1/recordings", params=query, content=part.tobytes()))
-    (train,) = answer["trains"]
+        ok(api.post("/v1/recordings", params=query, content=part.tobytes()))
+    (train,) = ok(api.post("/v1/recordings", params=query | {"flush": True}))["trains"]
     assert train["pulses"] == 40
     assert train["last_seen_us"] == pytest.approx(39_450, abs=3)
 

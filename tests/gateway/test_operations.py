@@ -52,7 +52,7 @@ def test_an_enrolment_counts_from_the_next_request_and_can_be_renamed_and_remove
 
 
 @pytest.mark.parametrize(
-    ("name", "status"), [("unknown", 400), ("%20", 400), ("a%0Ab", 400), ("x" * 129, 413)]
+    ("name", "status"), [("unknown", 400), ("%20", 400), ("a%1Bb", 400), ("x" * 129, 413)]
 )
 def test_a_bad_name_is_refused(api, name, status):
     assert "name" in refused(api.post(f"/v1/gallery/{name}", content=b""), status)

@@ -27,9 +27,10 @@ from pulseid.wire.rest import RestClient, segment
 RECEIVER = "demo"
 _LEAST_RIGHT = 0.9
 _PATIENCE_S = 120
-_SURVEY_LOOKS = 8
+_SURVEY_LOOKS = 40
 _SCENE_S = 2.5
-_BATCH_NS = 500_000_000
+_PASSES = 12
+_BATCH_NS = 600_000_000
 _SHIFT_S = 120
 
 _Found = TypeVar("_Found")
@@ -61,8 +62,8 @@ def play(gateway: RestClient, seed: int) -> None:
     if STRANGER.name not in gallery:
         _say("Post a scene in which a stranger has joined them.")
         trains = _hear(gateway, everyone, seed + 1, names | {STRANGER.name: UNKNOWN})
-        _say(f"Label the unknown emitter {STRANGER.name}.")
-        _label(gateway, trains[STRANGER.name]["id"])
+        _say(f"It is heard {_PASSES} more times. Label it {STRANGER.name}.")
+        _label(gateway, [trains[STRANGER.name]["id"], *_pass_by(gateway, seed)])
     if not gallery.get(STRANGER.name, {}).get("trained"):
         _say("Retrain, pass the gate, and roll out to the edges.")
         _retrain(gateway)
@@ -91,7 +92,7 @@ def keep_playing(gateway: RestClient, seed: int) -> NoReturn:
 def _enroll(gateway: RestClient, emitters: Sequence[Emitter], seed: int) -> None:
     for emitter in emitters:
         looks = [
-            simulate_scene([emitter], 1.5, 1000 * seed + 100 + look, start_ns=look * 10**10)
+            simulate_scene([emitter], 0.25, 1000 * seed + 100 + look, start_ns=look * 10**10)
             for look in range(_SURVEY_LOOKS)
         ]
         pulses, labels = zip(*looks, strict=True)
@@ -100,15 +101,32 @@ def _enroll(gateway: RestClient, emitters: Sequence[Emitter], seed: int) -> None
         gateway.call("POST", path, {"label": "emitter"}, content=survey)
 
 
-def _label(gateway: RestClient, train_id: str) -> None:
-    def stored() -> str | None:
-        trains = gateway.get("/v1/trains", label=UNKNOWN)["trains"]
-        return next((train["candidate"] for train in trains if train["id"] == train_id), None)
+def _pass_by(gateway: RestClient, seed: int) -> list[str]:
+    """An emitter wanders from one look to the next, and a single look does not show how far."""
+    ids = []
+    for look in range(_PASSES):
+        scene = simulate_scene([STRANGER], 0.5, 1000 * seed + 500 + look, start_ns=time.time_ns())
+        trains = gateway.call("POST", "/v1/pulses", content=_csv(scene[0]))["trains"]
+        ids.append(max(trains, key=lambda train: train["pulses"])["id"])
+    return ids
 
-    candidate = _wait_for(stored, "The stranger did not become a candidate.")
-    done = gateway.post(f"/v1/candidates/{segment(candidate)}/label", {"name": STRANGER.name})
-    sightings = done["label"]["sightings"]
-    _out.print(f"Enrolled from {sightings} sightings. Version {done['version']} is live.")
+
+def _label(gateway: RestClient, train_ids: Sequence[str]) -> None:
+    def grouped() -> list[str]:
+        trains = gateway.get("/v1/trains", label=UNKNOWN)["trains"]
+        candidates = {train["id"]: train["candidate"] for train in trains}
+        return (
+            sorted({candidates[k] for k in train_ids})
+            if all(map(candidates.get, train_ids))
+            else []
+        )
+
+    for candidate in _wait_for(grouped, "The stranger did not become a candidate."):
+        done = gateway.post(f"/v1/candidates/{segment(candidate)}/label", {"name": STRANGER.name})
+        _out.print(
+            f"Candidate {candidate} is enrolled from {done['label']['sightings']} sightings. "
+            f"Version {done['version']} is live."
+        )
 
 
 def _retrain(gateway: RestClient) -> None:

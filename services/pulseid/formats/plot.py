@@ -72,6 +72,10 @@ def pulse_figure(pulses: Pulses, labels: Category) -> "Figure":
         if (mine := codes == code).any():
             lines += axes.plot(time_s[mine], rf_mhz[mine], linestyle="", **style)
             names.append(name if len(name) <= 24 else f"{name[:23]}…")
+    if len(in_trains := rf_mhz[codes != MISSING]):
+        # Strays fall anywhere in the band, and would squeeze the emitters into one line.
+        margin = max(0.05 * np.ptp(in_trains), 1e-5 * abs(in_trains.max())) or 1
+        axes.set_ylim(in_trains.min() - margin, in_trains.max() + margin)
     axes.set_xlabel("Time from the first pulse (s)")
     axes.set_ylabel("Offset from the tuning (MHz)" if pulses.baseband else "Carrier (MHz)")
     axes.ticklabel_format(useOffset=False)

@@ -53,15 +53,13 @@ def trains_answer(
         train = train if order is None else train[np.argsort(order)]
     if plot:
         body["plot"] = _plot(heard, train)
-    if pulses and not isinstance(source, PulseList):
+    if pulses and isinstance(source, PulseList):
+        body["pulse_train"] = _with_nulls(source.in_input_rows(train, STRAY))
+    elif pulses:
+        body["pulse_train"] = _with_nulls(train)
         body["pulses"] = {
             name: column for name, column in vars(heard).items() if isinstance(column, np.ndarray)
         }
-    elif pulses and isinstance(source, PulseList) and source.rows is not None:
-        kept, train = train, np.full(source.row_count, STRAY)
-        train[source.rows] = kept
-    if pulses:
-        body["pulse_train"] = _with_nulls(train)
     return body
 
 

@@ -16,7 +16,7 @@ from google.protobuf.message import Message
 from google.protobuf.timestamp_pb2 import Timestamp
 from starlette.responses import Response
 
-from pulseid.wire.convert import snippet_from_proto
+from pulseid.wire.signals import snippet_from_proto
 
 Json = dict[str, Any]
 

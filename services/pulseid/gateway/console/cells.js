@@ -42,6 +42,13 @@ export function emitter(label, href, colourOf = siteColour) {
 
 export const meter = (share) => [h("progress", { value: share }), percent(share)];
 
+/** Confidence is in the best match, so beside "unknown" it needs that name to make sense. */
+export function confidence(train) {
+  if (train.label !== "unknown") return meter(train.confidence);
+  if (!train.best_match) return ABSENT;
+  return h("span.muted", `${percent(train.confidence)} for `, text(train.best_match));
+}
+
 export const MEASURES = [
   ["#Carrier (MHz)", (row) => fixed(row.rf_mhz, 3)],
   ["#Width (µs)", (row) => fixed(row.pw_us, 2)],

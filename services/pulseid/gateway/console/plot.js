@@ -31,13 +31,14 @@ export const siteColour = palette();
 
 export const swatch = (colour) => h("span.swatch", { style: { background: colour } });
 
-function padded(values, share) {
+/** The range of `values`, with a margin of `share` of it, and at least `least` of their size. */
+function padded(values, share, least = 0) {
   let [min, max] = [Infinity, -Infinity];
   for (const column of values) {
     for (const value of column) [min, max] = [Math.min(min, value), Math.max(max, value)];
   }
   if (min > max) return { min: 0, max: 1 };
-  const margin = (max - min) * share || Math.abs(max) * 0.001 || 1;
+  const margin = Math.max((max - min) * share, Math.abs(max) * least) || 1;
   return { min: min - margin, max: max + margin };
 }
 
@@ -86,15 +87,15 @@ function nearest(plot, groups) {
  * A plot that zooms by dragging and resets on a double click.
  * `.show(groups)` draws groups of `{ label, colour, x, y }`; a null label is for stray pulses.
  */
-export function scatter({ xLabel, yLabel, height, clock = false, joined = false }) {
+export function scatter({ xLabel, yLabel, height, clock = false, joined = false, least = 1e-5 }) {
   const [canvas, tip, legend] = [h("div"), h("div.tip", { hidden: true }), h("div.legend")];
   const element = h("div.plot", { role: "img", "aria-label": `${yLabel} against ${xLabel}` });
   const style = getComputedStyle(document.documentElement);
-  const line = { stroke: style.getPropertyValue("--line"), width: 1 };
+  const line = { stroke: () => style.getPropertyValue("--line"), width: 1 };
   const font = `12px ${style.getPropertyValue("--sans")}`;
   const axis = (label, more) => ({
     label, font, labelFont: font, labelSize: 22, grid: line, ticks: line,
-    stroke: style.getPropertyValue("--muted"), ...more,
+    stroke: () => style.getPropertyValue("--muted"), ...more,
   });
   const numbers = (_, ticks) => ticks.map((tick) => String(+tick.toPrecision(10)));
   const times = (_, ticks, __, ___, step) =>
@@ -102,8 +103,13 @@ export function scatter({ xLabel, yLabel, height, clock = false, joined = false 
   let groups = [];
   let zoomed = false;
   const scale = (x, y) => plot.batch(() => [plot.setScale("x", x), plot.setScale("y", y)]);
-  const fit = () =>
-    scale(padded(groups.map((g) => g.x), 0.01), padded(groups.map((g) => g.y), joined ? 0.15 : 0.05));
+  const fit = () => {
+    // Strays fall anywhere in the band, and would squeeze the emitters into one line.
+    const trains = groups.filter((group) => group.label !== null);
+    const heights = (trains.length ? trains : groups).map((group) => group.y);
+    scale(padded(groups.map((group) => group.x), 0.01), padded(heights, joined ? 0.15 : 0.05, least));
+  };
+  const wide = (_, ticks) => 24 + 7 * Math.max(5, ...(ticks ?? []).map((tick) => tick.length));
   const zoom = () => {
     const { left, top, width, height: tall } = plot.select;
     if (width < 4 || tall < 4) return;
@@ -129,7 +135,7 @@ export function scatter({ xLabel, yLabel, height, clock = false, joined = false 
       scales: { x: exact, y: exact },
       axes: [
         axis(xLabel, { size: 32, space: 100, values: clock ? times : numbers }),
-        axis(yLabel, { size: 64, values: numbers }),
+        axis(yLabel, { size: wide, values: numbers }),
       ],
       series: [{}, { facets: [{ scale: "x" }, { scale: "y" }], paths: () => null }],
       cursor: {

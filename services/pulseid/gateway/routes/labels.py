@@ -22,7 +22,7 @@ from pulseid.gateway.routes.common import (
     topic,
 )
 from pulseid.gateway.uploads import FileQuery, query_of, takes_file, upload_of
-from pulseid.wire.convert import examples_to_proto
+from pulseid.wire.signals import examples_to_proto
 from pulseid.wire.v1 import trainer_pb2 as pb
 from pulseid.wire.v1.common_pb2 import Empty
 

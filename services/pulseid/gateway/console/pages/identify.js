@@ -1,7 +1,7 @@
 // Drop a file, and see what is in it.
 
 import { call, path, post } from "../api.js";
-import { MEASURES, count, emitter, link, meter, openTrain, outcome, text } from "../cells.js";
+import { MEASURES, confidence, count, emitter, link, meter, openTrain, outcome, text } from "../cells.js";
 import { card, empty, failure, fill, h, heading, icon, loading, nameForm, table } from "../dom.js";
 import { grouped, palette, scatter } from "../plot.js";
 
@@ -49,7 +49,7 @@ function trainCards({ trains, plot, carriers, baseband }, again) {
   const columns = [
     ["Train", (row) => h("a", { href: link("trains", { id: row.id }) }, row.train)],
     ["Emitter", (row) => emitter(row.label, null, colourOf)],
-    ["Confidence", (row) => meter(row.confidence)],
+    ["Confidence", confidence],
     ...MEASURES,
     ["#Pulses", (row) => count(row.pulses)],
     ["", (row) => row.label === "unknown" && nameForm("Emitter's name", "Label", label(row))],

@@ -7,6 +7,7 @@ import { grouped, scatter, siteColour } from "../plot.js";
 
 const SPAN_S = 60;
 const MOST_PULSES = 40000;
+const TRUSTED_S = 10;
 const DRAW_MS = 500;
 
 // Kept from the event stream on every page, so that the plot is full when it is opened.
@@ -18,12 +19,12 @@ export function keepPulses({ time, trains, pulses }) {
   const byId = new Map(trains.map((train) => [train.id, train]));
   const end = (run) => Date.parse(run.start) / 1000 + run.toa_us.at(-1) / 1e6;
   const now = Date.parse(time) / 1000;
-  // Receivers' clocks differ, and a file may count from zero: each event ends when it arrived.
-  const shift = now - Math.max(...pulses.map(end));
   for (const run of pulses) {
     const train = byId.get(run.train);
     if (run.train && !train) continue;
-    const start = Date.parse(run.start) / 1000 + shift;
+    // A clock that is wrong, or counts from zero, is moved so that the run ends when it arrived.
+    const late = now - end(run);
+    const start = Date.parse(run.start) / 1000 + (Math.abs(late) > TRUSTED_S ? late : 0);
     const x = run.toa_us.map((us) => start + us / 1e6);
     runs.push({ id: run.train, label: train?.label ?? null, x, y: run.rf_mhz });
   }
@@ -41,7 +42,7 @@ function livePlot(signal) {
     if (paused || drawn === changes || !runs.length) return;
     drawn = changes;
     if (!plot) {
-      plot = scatter({ xLabel: "Time (UTC)", yLabel: "Carrier (MHz)", height: 340, clock: true });
+      plot = scatter({ xLabel: "Time (UTC)", yLabel: "Carrier (MHz)", height: 320, clock: true });
       fill(body, plot);
     }
     const pulses = runs.flatMap(({ label, x, y }) => x.map((_, i) => ({ label, x: x[i], y: y[i] })));

@@ -2,8 +2,8 @@
 
 import { download, get, path, post } from "../api.js";
 import {
-  MEASURES, ago, count, emitter, featureColumns, fixed, link, meter, openTrain, outcome, percent,
-  text, utc, version,
+  MEASURES, ago, confidence, count, emitter, featureColumns, fixed, link, meter, openTrain, outcome,
+  percent, text, utc, version,
 } from "../cells.js";
 import { button, card, empty, facts, h, heading, nameForm, region, table } from "../dom.js";
 import { heatmap, scatter, siteColour } from "../plot.js";
@@ -17,7 +17,7 @@ export const trainsPage = (signal, { id, page, ...filter }) =>
 function listPage(signal, filter, page) {
   const columns = [
     ["Emitter", (row) => emitter(row.label, link("trains", { id: row.id }))],
-    ["Confidence", (row) => (row.label_id ? "labelled" : meter(row.confidence))],
+    ["Confidence", (row) => (row.label_id ? "labelled" : confidence(row))],
     ...MEASURES,
     ["#Pulses", (row) => count(row.pulses)],
     ["Site", (row) => text(row.site)],
@@ -48,9 +48,9 @@ function listPage(signal, filter, page) {
   ];
 }
 
-function pattern(title, yLabel, values, label) {
+function pattern(title, yLabel, values, label, least) {
   if (values.length < 2) return card(title, empty("No pulses kept", "Only this train's features are stored."));
-  const plot = scatter({ xLabel: "Pulse", yLabel, height: 220, joined: true });
+  const plot = scatter({ xLabel: "Pulse", yLabel, height: 220, joined: true, least });
   const x = values.map((_, i) => i + 1);
   return card(title, plot.show([{ label, colour: siteColour(label), x, y: values }]));
 }
@@ -123,8 +123,8 @@ function detailPage(signal, id) {
       card(null, summary),
       h(
         "div.pair",
-        pattern("PRI pattern", "Interval (µs)", toa.slice(1).map((time, i) => time - toa[i]), train.label),
-        pattern("Carrier pattern", "Carrier (MHz)", pulses?.rf_mhz ?? [], train.label),
+        pattern("PRI pattern", "Interval (µs)", toa.slice(1).map((time, i) => time - toa[i]), train.label, 0.02),
+        pattern("Carrier pattern", "Carrier (MHz)", pulses?.rf_mhz ?? [], train.label, 1e-4),
       ),
       waveforms(snippets, nearest),
       nearest.length > 0 && card("Nearest enrolled emitters", table(nearestColumns, nearest)),
