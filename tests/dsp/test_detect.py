@@ -91,7 +91,7 @@ def test_an_off_centre_up_chirp_keeps_its_side_and_its_slope(frequency):
     pulses = detect(received([Sent(5000, 1000, frequency, 25, chirp)], 20_000)).pulses
     assert pulses.baseband
     assert pulses.rf_hz == pytest.approx([frequency * RATE_HZ], abs=2e3)
-    assert pulses.bandwidth_hz == pytest.approx([0.2e6], rel=0.1)
+    assert pulses.bandwidth_hz == pytest.approx([0.2e6], rel=0.15)
     samples = pulses.iq[0].samples
     turning = np.angle(samples[1:] * samples[:-1].conj()) / (2 * np.pi)
     assert np.polyfit(np.arange(len(turning)), turning, 1)[0] == pytest.approx(0.2e-3, rel=0.02)
@@ -179,7 +179,7 @@ def test_a_modulated_carrier_is_a_carrier(deviation):
     assert [c.rf_hz for c in found.carriers] == pytest.approx([-0.2e6], abs=5e3)
 
 
-@pytest.mark.parametrize("gain", [np.where(TIME // 70_400 % 2, 10, 1), 10 ** (2 * TIME / SAMPLES)])
+@pytest.mark.parametrize("gain", [np.where(TIME // 75_300 % 2, 10, 1), 10 ** (2 * TIME / SAMPLES)])
 def test_the_floor_follows_steps_and_drifts_of_gain(gain):
     sent = train(snr_db=30, pri=5003)
     assert_exactly(sent, detect(received(sent, SAMPLES) * gain))

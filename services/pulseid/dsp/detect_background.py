@@ -6,7 +6,7 @@ import numpy as np
 
 from pulseid.core.arrays import Bools, Complex64s, Float64s, Int64s
 from pulseid.dsp import detect_floor
-from pulseid.dsp.detect_floor import CELL, CELLS, FRAME, Floor, estimate_floor, widened
+from pulseid.dsp.detect_floor import CELL, CELLS, FRAME, Floor, cell_powers, estimate_floor, widened
 from pulseid.dsp.measure import tones
 
 _MOST_CARRIERS = 6
@@ -16,8 +16,8 @@ _PROMINENCE = 9
 _FOLLOW = 17
 # What cancelling may leave of a carrier's power.
 _LEAK = 1e-4
-# The share of the floor that may stay on a carrier's frequency. White noise leaves 0.04.
-_MISSED = 0.12
+# The share of what is left that may lie on the carrier's frequency. For white noise it is 0.04.
+_MISSED = 0.3
 
 
 @dataclass(frozen=True)
@@ -59,6 +59,8 @@ def remove_background(samples: Complex64s, longest: int) -> Background:
     carriers = []
     for _ in range(_MOST_CARRIERS):
         if (frequency := _prominent(floor.spectrum)) is None:
+            break
+        if _share(floor.spectrum, frequency) < 0.6 and _modulated_carrier(rest, floor):
             break
         if (floor.level < guard).all() or (cancelled := _cancel(rest, frequency, floor)) is None:
             break
@@ -134,6 +136,10 @@ def _prominent(spectrum: Float64s) -> float | None:
     return float(lines.argmax()) / FRAME if lines.max() > 0.03 * FRAME / 1.5 else None
 
 
+def _share(spectrum: Float64s, frequency: float) -> float:
+    return float(spectrum.take(round(frequency * FRAME) + np.arange(-2, 3), mode="wrap").sum()) / FRAME
+
+
 def _cancel(samples: Complex64s, frequency: float, floor: Floor) -> tuple[Tone, Float64s] | None:
     """Subtract the carrier near `frequency` in place, and give its power in each cell.
 
@@ -152,8 +158,9 @@ def _cancel(samples: Complex64s, frequency: float, floor: Floor) -> tuple[Tone, 
     weight = _followed(quiet.astype(np.float64))
     amplitude = np.interp(index, kept, _followed(means.astype(np.complex128))[kept] / weight[kept])
     power = np.abs(amplitude) ** 2
-    missed = np.median(np.abs(means[kept] - amplitude[kept]) ** 2 / floor.level[kept // CELLS])
-    if missed > _MISSED:
+    missed = np.median(np.abs(means[kept] - amplitude[kept]) ** 2)
+    left = np.median(cell_powers(samples)[kept] - power[kept])
+    if missed > _MISSED * left > _LEAK * np.median(power[kept]):
         return None
     cells -= (amplitude * across).astype(np.complex64)[:, None] * within
     on = np.flatnonzero(power >= np.quantile(power[kept], 0.95) / 4)
@@ -176,7 +183,7 @@ def _modulated_carrier(rest: Complex64s, floor: Floor) -> list[Tone]:
         return []
     power = np.abs(rest.reshape(-1, CELL)[cells]) ** 2 / floor.level[cells // CELLS, None]
     # The fourth moment over the squared second is 2 for noise, and 1 for a steady envelope.
-    if power.mean() < 0.5 or (power**2).mean() > 1.5 * power.mean() ** 2:
+    if power.mean() < 0.5 or (power**2).mean() > 1.35 * power.mean() ** 2:
         return []
     frequency = float(np.angle(_colour(floor))) / (2 * np.pi)
     return [Tone(frequency, float(np.median(floor.level)), 0, len(rest))]

@@ -38,7 +38,9 @@ def find_bursts(ratio: Float32s, start: int, stop: int, drift: float, threshold:
             found.extend(outer[at : at + 2])
         else:
             finer = min(3.5, np.log1p(snr) * (1 + 1 / snr))
-            inner = _page(ratio, first, last, finer, 0.8 * threshold, 0.35 * threshold)
+            # Coloured noise needs a high threshold, but cannot cancel a strong pulse for long.
+            fall = 0.35 * (threshold if snr < 8 else min(threshold, 100.0))
+            inner = _page(ratio, first, last, finer, 0.8 * threshold, fall)
             found.extend(inner if len(inner) else outer[at : at + 2])
     return np.array(found).reshape(-1, 2)
 
@@ -108,18 +110,19 @@ def is_uneven(ratio: Float32s, bursts: Int64s) -> Bools:
 def find_edges(ratio: Float32s, bursts: Int64s, threshold: float) -> Float64s:
     """(k, 2) half-amplitude edges, in samples and parts of a sample, of the pulses in `bursts`.
 
-    A burst is one pulse unless it is keyed: a fifth of it or more lies 12 dB below the rest. The
-    dips of a phase code, a fade or a beat are too brief for that.
+    A burst is one pulse unless it is keyed: a fifth of it or more lies 12 dB below the rest, and
+    well below. The dips of a phase code, a fade or a beat are too brief or too shallow for that.
     """
     edges = [0.0][:0]
     for at in range(len(bursts)):
         first, last, level = _trimmed(ratio, bursts[at, 0], bursts[at, 1])
-        deep, low, runs = level / 16, 0, 1
+        deep, low, runs, left = level / 16, 0, 1, 0.0
         for n in range(first + 1, last):
             low += ratio[n] < deep
+            left += ratio[n] - 1 if ratio[n] < deep else 0.0
             runs += ratio[n] < deep <= ratio[n - 1]
         parts = [first, last]
-        if level > 30 and low >= 0.2 * (last - first):
+        if level > 30 and low >= 0.2 * (last - first) and left < 0.3 * deep * low:
             on = (last - first - low) / runs
             parts = _keyed(ratio, first, last, deep, 1 if on <= 6 else max(2, int(on / 10)))
         for k in range(0, len(parts), 2):

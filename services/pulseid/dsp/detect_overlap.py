@@ -83,7 +83,7 @@ def _separate(burst: Complex64s, noise: float, clipped: bool, frame: int) -> lis
     size = 1 << (len(burst) + frame).bit_length()
     bins = np.fft.fft(burst, size)
     bin_band = band_of[np.rint(np.arange(size) * frame / size).astype(int) % frame]
-    kept = []
+    kept = {}
     for group in groups:
         inside = np.isin(bin_band, list(group.bands))
         samples = np.fft.ifft(bins * inside)[: len(burst)]
@@ -94,11 +94,11 @@ def _separate(burst: Complex64s, noise: float, clipped: bool, frame: int) -> lis
             # Three or more tones that start and stop as one are one pulse.
             return []
         under = _is_under(group, [o for o in others if 2 * o.level > group.level], slack)
-        if not under or _is_steady(pulse, noise, 0.2 if together else 0.45):
-            kept.append((group, pulse))
-    if is_pair or any(a.overlap(b) > slack for (a, _), (b, _) in combinations(kept, 2)):
-        return [pulse for _, pulse in kept]
-    return []
+        spread = 0.2 if together else 0.45
+        if not under or (_is_steady(pulse, noise, spread) and _beats(pulse, burst)):
+            kept[pulse] = group.bands
+    apart = ((a, b) for a, b in combinations(kept, 2) if not kept[a] & kept[b])
+    return list(kept) if is_pair or any(_coincide(a, b, slack) for a, b in apart) else []
 
 
 def _bands(spectrum: Float64s) -> Int64s:
@@ -208,3 +208,26 @@ def _is_steady(pulse: Separated, noise: float, spread: float) -> bool:
     )
     explained = 1.5 * np.sqrt(noise * pulse.share)
     return bool(high - low <= min(np.hypot(spread * middle, explained), 0.65 * middle))
+
+
+def _beats(pulse: Separated, burst: Complex64s) -> bool:
+    """Taking a pulse away calms the envelope. Taking another's sidelobe away ripples it."""
+    whole = burst[pulse.start : pulse.stop]
+    rest = whole - pulse.samples[pulse.start : pulse.stop]
+    return bool(_ripple(rest) < _ripple(whole))
+
+
+def _ripple(samples: Complex64s) -> float:
+    # Differences and a median leave out the steps at other pulses' edges.
+    power = np.abs(samples) ** 2
+    return float(np.median(np.abs(power[3:] - power[:-3]) + np.abs(np.diff(power)[2:]))) if len(power) > 3 else 0.0
+
+
+def _coincide(a: Separated, b: Separated, slack: float) -> bool:
+    """Whether both are on at once. The chips of a frequency code only take turns."""
+    start, stop = max(a.start, b.start), min(a.stop, b.stop)
+    return stop - start > slack and all(
+        np.median(np.abs(each.samples[start:stop]))
+        > 0.7 * np.median(np.abs(each.samples[each.start : each.stop]))
+        for each in (a, b)
+    )
