@@ -1,7 +1,9 @@
 """Real services, as processes on loopback, for tests and benchmarks."""
 
 import time
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
+
+import psutil
 
 from pulseid.runtime.processes import Child, free_port
 from pulseid.runtime.site import open_site
@@ -22,6 +24,14 @@ def eventually(condition, seconds=120):
         assert time.monotonic() < deadline, f"still not so after {seconds} s"
         time.sleep(0.05)
     return result
+
+
+def all_gone(processes):
+    def alive(process):
+        with suppress(psutil.NoSuchProcess):
+            return process.status() != psutil.STATUS_ZOMBIE
+
+    return not any(map(alive, processes))
 
 
 class System(LocalSystem):

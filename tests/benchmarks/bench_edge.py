@@ -14,8 +14,8 @@ from pulseid.model.file import Model
 from pulseid.sim.catalogue import simulate_catalogue
 from pulseid.sim.emitters import invent_emitters
 from pulseid.sim.scene import simulate_scene
-from pulseid.wire.convert import pulses_to_proto
 from pulseid.wire.registry_client import RegistryClient
+from pulseid.wire.signals import pulses_to_proto
 from pulseid.wire.v1.common_pb2 import Empty
 from pulseid.wire.v1.edge_pb2 import Reply, Request
 from pulseid.wire.v1.edge_pb2_grpc import EdgeStub

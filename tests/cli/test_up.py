@@ -14,7 +14,7 @@ from pulseid.wire.receiver import Receiver
 from pulseid.wire.v1.trainer_pb2 import RenameRequest
 from pulseid.wire.v1.trainer_pb2_grpc import TrainerStub
 from tests.edge.rig import model, rows
-from tests.system import PATIENCE_S, eventually
+from tests.system import PATIENCE_S, all_gone, eventually
 
 PULSEID = [sys.executable, "-m", "pulseid"]
 
@@ -58,14 +58,6 @@ def running(data_dir, *options):
     finally:
         up.process.terminate()
         up.process.communicate()
-
-
-def all_gone(processes):
-    def alive(process):
-        with suppress(psutil.NoSuchProcess):
-            return process.status() != psutil.STATUS_ZOMBIE
-
-    return not any(map(alive, processes))
 
 
 def test_up_starts_from_the_starter_restarts_the_dead_and_leaves_no_orphans(tmp_path):

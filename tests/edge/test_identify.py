@@ -16,13 +16,9 @@ from pulseid.recognize.recognizer import Recognizer
 from pulseid.runtime.tokens import Role
 from pulseid.wire import edge_client
 from pulseid.wire.answers import answer_from
-from pulseid.wire.convert import (
-    pulses_to_proto,
-    report_from_proto,
-    table_from_proto,
-    table_to_proto,
-)
 from pulseid.wire.edge_client import EdgeClient
+from pulseid.wire.reports import report_from_proto
+from pulseid.wire.signals import pulses_to_proto, table_from_proto, table_to_proto
 from pulseid.wire.v1.edge_pb2 import PREVIEW_NEVER, Request, SelfTest
 from tests.edge.rig import model, rows, scene, until
 from tests.wire.test_convert import any_fields

@@ -9,8 +9,8 @@ from pulseid.core import limits
 from pulseid.core.errors import ConflictError, UnauthenticatedError
 from pulseid.runtime.tokens import Role
 from pulseid.wire import channel
-from pulseid.wire.convert import table_to_proto
 from pulseid.wire.edge_client import EdgeClient
+from pulseid.wire.signals import table_to_proto
 from pulseid.wire.status import translated
 from pulseid.wire.v1.edge_pb2 import Request
 from pulseid.wire.v1.edge_pb2_grpc import EdgeStub

@@ -11,7 +11,7 @@ from pulseid.core.errors import InputError
 from pulseid.core.features import Category, FeatureTable
 from pulseid.core.pulses import Pulses, Snippet
 from pulseid.core.trains import Report, train_columns
-from pulseid.wire import convert
+from pulseid.wire import reports, signals
 from pulseid.wire.v1 import common_pb2 as pb
 
 _EXTREMES = [0, 1, -1, 3, 1e9, 1e300, np.nan, np.inf]
@@ -60,13 +60,13 @@ def any_fields(descriptor):
 @pytest.mark.parametrize(
     ("kind", "read"),
     [
-        (pb.Pulses, convert.pulses_from_proto),
-        (pb.Snippet, convert.snippet_from_proto),
-        (pb.FeatureTable, convert.table_from_proto),
-        (pb.Examples, convert.examples_from_proto),
-        (pb.Verdicts, lambda message: convert.verdicts_from_proto(message).label.tolist()),
-        (pb.Trains, lambda message: train_columns(convert.trains_from_proto(message))),
-        (pb.Report, convert.report_from_proto),
+        (pb.Pulses, signals.pulses_from_proto),
+        (pb.Snippet, signals.snippet_from_proto),
+        (pb.FeatureTable, signals.table_from_proto),
+        (pb.Examples, signals.examples_from_proto),
+        (pb.Verdicts, lambda message: reports.verdicts_from_proto(message).label.tolist()),
+        (pb.Trains, lambda message: train_columns(reports.trains_from_proto(message))),
+        (pb.Report, reports.report_from_proto),
     ],
 )
 @given(data=st.data())
@@ -87,8 +87,8 @@ def test_pulses_come_back_exactly(data, count, baseband):
         aoa_deg=column(np.float32, st.floats(0, 360, width=32) | st.just(np.nan)),
         baseband=baseband,
     )
-    back = convert.pulses_from_proto(
-        pb.Pulses.FromString(convert.pulses_to_proto(pulses).SerializeToString())
+    back = signals.pulses_from_proto(
+        pb.Pulses.FromString(signals.pulses_to_proto(pulses).SerializeToString())
     )
     np.testing.assert_equal(vars(back), vars(pulses))
 
@@ -100,7 +100,7 @@ def test_a_table_comes_back_exactly_with_only_the_levels_in_use(cells):
     numbers = np.array([0.0, *(number for number, _ in cells)])
     texts = Category.of(["unused", *(text for _, text in cells)])
     table = FeatureTable({"x": numbers, "y": -numbers}, {"kind": texts})[1:]
-    back = convert.table_from_proto(convert.table_to_proto(table))
+    back = signals.table_from_proto(signals.table_to_proto(table))
 
     np.testing.assert_equal(dict(back.numbers), dict(table.numbers))
     assert back.categories["kind"].tolist() == [text or None for _, text in cells]
@@ -108,7 +108,7 @@ def test_a_table_comes_back_exactly_with_only_the_levels_in_use(cells):
 
 
 def test_columns_are_little_endian_whatever_the_arrays_were():
-    message = convert.pulses_to_proto(
+    message = signals.pulses_to_proto(
         Pulses(np.array([258], ">i4"), [1], np.array([2], np.float32))
     )
     assert message.toa_ns == b"\x02\x01" + bytes(6)
@@ -118,7 +118,7 @@ def test_columns_are_little_endian_whatever_the_arrays_were():
 def test_a_pulse_keeps_its_iq_and_one_without_keeps_none():
     iq = np.array([None, Snippet(np.array([1 + 2j], np.complex64), 1e6, 4e8)])
     pulses = Pulses(np.arange(2), np.ones(2), np.ones(2), iq=iq)
-    none, snippet = convert.pulses_from_proto(convert.pulses_to_proto(pulses)).iq
+    none, snippet = signals.pulses_from_proto(signals.pulses_to_proto(pulses)).iq
     assert (none, snippet.samples.tolist(), snippet.rate_hz, snippet.center_hz) == (
         None,
         [1 + 2j],
@@ -128,12 +128,12 @@ def test_a_pulse_keeps_its_iq_and_one_without_keeps_none():
 
 
 def test_an_empty_report_takes_no_bytes():
-    message = convert.report_to_proto(Report.empty())
-    assert (message.ByteSize(), convert.report_from_proto(message).merges.shape) == (0, (0, 2))
+    message = reports.report_to_proto(Report.empty())
+    assert (message.ByteSize(), reports.report_from_proto(message).merges.shape) == (0, (0, 2))
 
 
 @pytest.mark.parametrize("value", [np.inf, -np.inf, 1e300])
 def test_an_impossible_number_is_refused_by_row_and_column(value):
     table = FeatureTable({"x": np.ones(3), "y": np.array([1, 1, value])}, {})
     with pytest.raises(InputError, match="Row 3, column y"):
-        convert.table_from_proto(convert.table_to_proto(table))
+        signals.table_from_proto(signals.table_to_proto(table))

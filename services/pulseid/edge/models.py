@@ -10,6 +10,7 @@ from pathlib import Path
 from pulseid.core.errors import ModelError, PulseidError, StorageError, UnavailableError
 from pulseid.core.storage import write_atomically
 from pulseid.edge.retry import keep_trying
+from pulseid.edge.warming import warmed
 from pulseid.model.file import Model
 from pulseid.recognize.recognizer import Recognizer
 from pulseid.runtime.credentials import Credentials
@@ -42,6 +43,8 @@ class Models:
         self._credentials = credentials
         self._wanted = Assignment()
         self._assigned = asyncio.Event()
+        for draft in folder.glob(".*.part"):  # left by a crash
+            draft.unlink()
         credentials.add_revoked(read_revoked(folder / "revoked"))
 
     def current(self) -> Serving:
@@ -50,20 +53,20 @@ class Models:
             raise UnavailableError(f"The edge has no model yet. {cause}")
         return self.serving
 
-    def start_from(self, fallback: Path | None) -> None:
+    async def start_from(self, fallback: Path | None) -> None:
         """Serve the cached model, or else `fallback`, until the registry says otherwise."""
         for path in sorted(self._cached(), key=lambda path: -path.stat().st_mtime_ns):
             try:
                 version, digest = path.stem.split("-")
-                self._serve(
-                    _warmed(ModelRef(version=int(version), digest=digest), Model.load(path))
-                )
+                ref = ModelRef(version=int(version), digest=digest)
+                self._serve(Serving(ref, await warmed(path.read_bytes())))
                 return
-            except (PulseidError, ValueError) as error:
+            except (PulseidError, ValueError, OSError) as error:
                 _log.warning("the cached model is unusable: %s", error)
         if fallback is not None:
             model = Model.load(fallback)
-            self._serve(_warmed(ModelRef(digest=model.digest), model.for_edge()))
+            ref = ModelRef(digest=model.digest)
+            self._serve(Serving(ref, await warmed(model.for_edge().to_bytes())))
 
     async def watch(self, registry: RegistryClient) -> None:
         async def listen() -> None:
@@ -83,8 +86,7 @@ class Models:
             wanted, error = self._wanted, ""
             if wanted.model.version and (not self.serving or self.serving.ref != wanted.model):
                 try:
-                    data = await registry.download(wanted.model.version, for_edge=True)
-                    self._serve(await asyncio.to_thread(self._prepared, wanted, data))
+                    await self._swap(wanted, registry)
                 except Exception as failure:  # whatever it is, the old model must keep serving
                     error = f"Version {wanted.model.version} was not loaded. {failure}"
             if error and error != self.error:
@@ -97,18 +99,22 @@ class Models:
         self.swapped.set()
         _log.info("serving", extra={"version": serving.ref.version})
 
-    def _prepared(self, wanted: Assignment, data: bytes) -> Serving:
+    async def _swap(self, wanted: Assignment, registry: RegistryClient) -> None:
+        data = await registry.download(wanted.model.version, for_edge=True)
         if hashlib.sha256(data).hexdigest() != wanted.edge_sha256:
             raise ModelError("The file is cut or altered: its hash is not the one published.")
-        serving = _warmed(wanted.model, Model.from_bytes(data))
-        path = self._folder / f"{wanted.model.version}-{wanted.model.digest}.safetensors"
+        recognizer = await warmed(data)
+        await asyncio.to_thread(self._cache, wanted.model, data)
+        self._serve(Serving(wanted.model, recognizer))
+
+    def _cache(self, ref: ModelRef, data: bytes) -> None:
+        path = self._folder / f"{ref.version}-{ref.digest}.safetensors"
         try:
             write_atomically(path, data)
-            for stale in {*self._cached(), *self._folder.glob(".*.part")} - {path}:
+            for stale in set(self._cached()) - {path}:
                 stale.unlink()
         except StorageError as error:
             _log.warning("the model is served but not cached: %s", error)
-        return serving
 
     def _cached(self) -> list[Path]:
         return list(self._folder.glob("*.safetensors"))
@@ -122,9 +128,3 @@ class Models:
                 write_revoked(self._folder / "revoked", ids | known)
             except StorageError as error:
                 _log.warning("revocations hold only until the next start: %s", error)
-
-
-def _warmed(ref: ModelRef, model: Model) -> Serving:
-    recognizer = Recognizer(model)
-    recognizer.warm()
-    return Serving(ref, recognizer)

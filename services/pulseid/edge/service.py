@@ -52,7 +52,7 @@ async def serve(settings: EdgeSettings) -> None:
     ):
         spool = Spool(db, await db.run(spool_store.totals), int(settings.spool_mib * limits.MIB))
         models = Models(folder, credentials)
-        models.start_from(settings.model)
+        await models.start_from(settings.model)
         for name, (_, measure) in _MEASURES.items():
             _GAUGES[name].set_function(partial(measure, models, spool))
         await _serve(settings, credentials, models, spool)

@@ -3,6 +3,7 @@
 import gzip
 import io
 import os
+import shutil
 import sqlite3
 import tarfile
 import tempfile
@@ -10,6 +11,7 @@ import zlib
 from collections.abc import Iterator
 from contextlib import closing, suppress
 from pathlib import Path
+from typing import IO, cast
 
 from pulseid.core.errors import InputError, StorageError
 from pulseid.runtime.folders import private_folder
@@ -49,7 +51,8 @@ def restore(archive: Path, data_dir: Path) -> None:
     try:
         with tempfile.TemporaryDirectory(dir=data_dir) as scratch, gzip.open(archive) as stream:
             with tarfile.open(fileobj=stream, mode="r|") as tar:
-                tar.extractall(scratch, filter="data")
+                for member in tar:
+                    _extract(tar, member, Path(scratch))
             stream.read()  # gzip checks its checksum only on reaching the end
             mark = Path(scratch, _MARK)
             if not mark.is_file() or mark.read_bytes() != _FORMAT:
@@ -62,6 +65,17 @@ def restore(archive: Path, data_dir: Path) -> None:
         raise InputError(f"Cannot read the backup {archive}: {error}. Use another.") from None
     except OSError as error:
         raise StorageError(f"Cannot restore into {data_dir}: {error}.") from error
+
+
+def _extract(tar: tarfile.TarFile, member: tarfile.TarInfo, folder: Path) -> None:
+    """Only plain files inside `folder`. tarfile's own filter for this needs Python 3.11.4."""
+    path = folder / member.name
+    if not (member.isfile() and path.resolve().is_relative_to(folder.resolve())):
+        raise tarfile.TarError(f"{member.name!r} does not belong in a data folder")
+    path.parent.mkdir(0o700, parents=True, exist_ok=True)
+    path.touch(member.mode & 0o644 | 0o600)
+    with path.open("wb") as file:
+        shutil.copyfileobj(cast(IO[bytes], tar.extractfile(member)), file)
 
 
 def _fill(tar: tarfile.TarFile, data_dir: Path, snapshot: Path) -> None:
@@ -78,7 +92,7 @@ def _fill(tar: tarfile.TarFile, data_dir: Path, snapshot: Path) -> None:
                 snapshot.unlink()
             elif not name.endswith(_PASSING):
                 with suppress(FileNotFoundError):  # replaced since it was listed
-                    tar.add(path, name)
+                    tar.add(path.resolve(), name)
 
 
 def _files(top: Path) -> Iterator[Path]:

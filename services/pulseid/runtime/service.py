@@ -28,7 +28,7 @@ def run_service(
     """Run `serve` until SIGTERM or SIGINT cancels it, and let it clean up."""
     configure_logs(name, settings.log_level)
     if settings.stop_with_parent:
-        threading.Thread(target=_stop_with_parent, daemon=True).start()
+        stop_with_parent()
     uvloop.run(_until_signalled(serve(settings)))
     _log.info("stopped")
 
@@ -42,8 +42,12 @@ async def _until_signalled(work: Coroutine[Any, Any, None]) -> None:
         await task
 
 
-def _stop_with_parent() -> None:
+def stop_with_parent() -> None:
     """The parent holds standard input's pipe open, so it closes even if the parent is killed."""
+    threading.Thread(target=_stop_at_end_of_input, daemon=True).start()
+
+
+def _stop_at_end_of_input() -> None:
     while os.read(0, 1):
         pass
     os.kill(os.getpid(), signal.SIGTERM)

@@ -27,7 +27,7 @@ from pulseid.wire.v1 import common_pb2 as pb
 
 _REQUIRED = {"toa_ns": INT64, "rf_hz": FLOAT64, "pw_ns": FLOAT64}
 _OPTIONAL = dict.fromkeys(("amplitude_db", "aoa_deg", "bandwidth_hz", "snr_db"), FLOAT32)
-_MAX_FEATURE = 1e30
+MAX_FEATURE = 1e30
 
 
 def check_rows(rows: int) -> None:
@@ -142,7 +142,7 @@ def table_from_proto(message: pb.FeatureTable) -> FeatureTable:
     if names and len(values) % len(names):
         raise InputError(f"{len(values)} numbers do not fill {len(names)} columns of one length.")
     rows = len(values) // len(names) if names else None
-    if (huge := np.abs(values) > _MAX_FEATURE).any():
+    if (huge := np.abs(values) > MAX_FEATURE).any():
         column, row = divmod(at := int(huge.argmax()), rows or 1)
         raise InputError(
             f"Row {row + 1}, column {names[column]}: {values[at]} is not a possible measurement. "
