@@ -1,18 +1,19 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+KERNELS := build/kernels
 
 .PHONY: demo test test-slow check format stubs bench models constraints install
 
-demo: $(VENV)/.all
+demo: install
 	$(BIN)/pulseid demo
 
-install: $(VENV)/.all
+install: $(VENV)/.all $(KERNELS)
 
-test: $(VENV)/.dev
+test: $(VENV)/.dev $(KERNELS)
 	$(BIN)/pytest -n 2 --dist loadfile
 
-test-slow: $(VENV)/.dev
+test-slow: $(VENV)/.dev $(KERNELS)
 	$(BIN)/pytest -m slow --timeout 1800
 
 check: $(VENV)/.dev
@@ -30,10 +31,10 @@ stubs: $(VENV)/.dev
 	$(BIN)/python proto/generate.py
 
 # ONLY=rirda runs one benchmark.
-bench: $(VENV)/.bench
+bench: $(VENV)/.bench $(KERNELS)
 	$(BIN)/python -m tests.benchmarks $(ONLY)
 
-models: $(VENV)/.all
+models: install
 	$(BIN)/python -m pulseid.learn.starter
 
 constraints: | $(BIN)/python
@@ -42,6 +43,11 @@ constraints: | $(BIN)/python
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
+
+# Numba notices an edit to a kernel's own file, but not to another file whose kernels it calls.
+$(KERNELS): $(shell grep -rlE 'core\.jit|numba' services --include '*.py')
+	find services -name '*.nb[ic]' -delete
+	mkdir -p $(@D) && touch $@
 
 # One stamp for each extra of pyproject.toml that has been installed.
 $(VENV)/.%: pyproject.toml constraints.txt | $(BIN)/python

@@ -45,7 +45,9 @@ def enroll(
         raise InputError("Give either --out MODEL, or --server URL without --out and --from.")
 
     from pulseid.api.identifier import load
+    from pulseid.core.jit import load_without_blas
 
+    load_without_blas()
     check_output(out, files)
     model = load(base).enroll(name, *files, train=choice, label=label, on_note=note, **reading)
     model.save(out)

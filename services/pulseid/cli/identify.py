@@ -98,8 +98,10 @@ def _local(
     annotate: bool,
 ) -> Callable[[Path], _Answer]:
     from pulseid.api.identifier import load
+    from pulseid.core.jit import load_without_blas
     from pulseid.formats.write import pulse_columns
 
+    load_without_blas()
     identifier = load(model)
     if not identifier.emitters:
         note("The model knows no emitters yet. Teach it with `pulseid enroll` or `pulseid train`.")

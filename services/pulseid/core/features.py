@@ -24,6 +24,9 @@ STANDARD_CATEGORIES = {"rf_type": RF_TYPES, "pri_type": PRI_TYPES, "pw_type": PW
 
 MISSING = -1
 
+# Squares of features stay finite in float64, and they themselves in float32.
+MAX_FEATURE = 1e30
+
 
 @dataclass(frozen=True, eq=False)
 class Category(Columns):

@@ -1,6 +1,8 @@
 """The one way that kernels are compiled."""
 
+import sys
 from collections.abc import Callable
+from importlib import import_module
 from typing import Any, TypeVar, cast
 
 import numba
@@ -11,6 +13,20 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 def kernel(function: _Function) -> _Function:
     """Compile on first use, cache on disk, and release the GIL while running."""
     return cast(_Function, numba.njit(cache=True, nogil=True, error_model="numpy")(function))
+
+
+def load_without_blas() -> None:
+    """Spare a program of ours the third of a second that Numba takes to find SciPy's BLAS.
+
+    No kernel uses BLAS. The Python interface does not call this, since its caller's might.
+    """
+    probe = "scipy.linalg.cython_blas"
+    if probe not in sys.modules:
+        sys.modules[probe] = None  # type: ignore[assignment]
+        try:
+            import_module("numba.np.arraymath")
+        finally:
+            del sys.modules[probe]
 
 
 def fast_kernel(function: _Function) -> _Function:

@@ -22,6 +22,7 @@ from pulseid.core.trains import (
 )
 from pulseid.core.verdicts import Verdicts
 from pulseid.dsp.timeline import time_order
+from pulseid.formats.headers import some
 from pulseid.formats.sources import FeatureRows, PulseList, PulseStack, Recording, Source
 from pulseid.model.file import Model
 from pulseid.recognize.labelled import detected, examples_by_label, pulse_examples
@@ -107,8 +108,11 @@ def identify_source(
 
 def examples_from(source: Source, train: TrainChoice = None, name: str | None = None) -> Examples:
     """The chosen train, or the only one. Where the source labels some pulses `name`, those."""
-    if name is not None and train is None and name in _labels(source):
-        return examples_by_label(source, only=name)[name]
+    if name is not None and train is None and (labels := _labels(source)):
+        if name in labels:
+            return examples_by_label(source, only=name)[name]
+        if not isinstance(source, Recording):
+            raise NotFoundError(f"No row has the label {name!r}. There are: {some(labels)}.")
     if isinstance(source, FeatureRows):
         return Examples(source.table)
     if isinstance(source, PulseStack):

@@ -16,6 +16,9 @@ LIMIT = 4.0
 # The least scales. Ordinary crystals in the emitter and the receiver each stray by about 20 ppm.
 _CARRIER_FLOOR, _PRI_FLOOR, _WIDTH_FLOOR = 20e-6, 0.015, 0.04
 _WIDTH_FLOOR_US = 0.02
+# A carrier that scatters from pulse to pulse is no crystal's, and wanders as far between looks,
+# up to about what a magnetron does as it warms.
+_MOST_WANDER = 4e-4
 # A wide pulse's carrier is only measured to a share of its bandwidth.
 _BANDWIDTH_SHARE = 0.05
 # Examples whose PRI or width lies this far from all the others' are another mode.
@@ -61,7 +64,8 @@ def _fit(logs: Float64s, paired: bool, bandwidth_hz: float) -> Float64s:
 
     rf_mhz, pw_us = np.exp(centre[1]), np.exp(centre[6])
     blur_mhz = _BANDWIDTH_SHARE * np.fmax(bandwidth_hz / 1e6, 1 / pw_us)
-    carrier = np.sqrt(_CARRIER_FLOOR**2 + (blur_mhz / rf_mhz) ** 2 + (0.25 * rf_span) ** 2)
+    errors = _CARRIER_FLOOR, blur_mhz / rf_mhz, 0.25 * rf_span, min(rf_span, _MOST_WANDER)
+    carrier = np.linalg.norm(errors)
     floor = np.repeat([carrier, _PRI_FLOOR, np.hypot(_WIDTH_FLOOR, _WIDTH_FLOOR_US / pw_us)], 3)
     scale = np.sqrt(variance + floor**2)
     # A few pulses of a hopping carrier miss its extremes, and a single pulse has none.
