@@ -10,7 +10,7 @@ from pulseid.core.arrays import Float32s, Float64s, Int64s
 from pulseid.core.features import PW_TYPES, FeatureTable
 from pulseid.core.jit import kernel
 
-# A group further than this many scales from an emitter rules that emitter out.
+# A sighting further than this many scales from an emitter rules that emitter out.
 LIMIT = 4.0
 
 # The least scales. Ordinary crystals in the emitter and the receiver each stray by about 20 ppm.
@@ -82,14 +82,14 @@ def match(
     """Fill (rows, emitters) `evidence` and `distance` from each emitter's closest mode.
 
     A group's distance z is the root mean square of its numbers' errors, in scales; `distance` is
-    the largest of the three, and infinite where nothing could be compared. `evidence` sums, over
+    the length of (z1, z2, z3), or infinite where nothing could be compared. `evidence` sums, over
     the groups, the log-likelihood ratio of a Student t (4 degrees) against the background.
     """
     evidence[:] = -np.inf
     distance[:] = np.inf
     for row in range(len(logs)):
         for mode in range(len(modes)):
-            odds, worst = 1.0, -1.0
+            odds, total, compared = 1.0, 0.0, False
             for group in range(3):
                 squares, tightest, count = 0.0, np.inf, 0
                 for column in range(3 * group, 3 * group + 3):
@@ -102,9 +102,7 @@ def match(
                     tail = 1 + squares / count / 4
                     gain = max(1.0, _BACKGROUND[group] / tightest)
                     odds *= gain / (tail * tail * np.sqrt(tail)) + _SURPRISE
-                    worst = max(worst, np.sqrt(squares / count))
-            if worst < 0:
-                worst = np.inf
-            emitter = owner[mode]
+                    total, compared = total + squares / count, True
+            emitter, length = owner[mode], np.sqrt(total) if compared else np.inf
             evidence[row, emitter] = max(evidence[row, emitter], np.log(odds))
-            distance[row, emitter] = min(distance[row, emitter], worst)
+            distance[row, emitter] = min(distance[row, emitter], length)
