@@ -12,6 +12,7 @@ from pulseid.core.pulses import Samples
 from pulseid.formats.options import ReadOptions
 from pulseid.formats.read import read_path
 from pulseid.sim.impairments import noise
+from pulseid.sim.recording import is_one_pulse
 from pulseid.sim.waveforms import draw_waveform
 from tests.conftest import SHARED_DATA
 from tests.dsp.recordings import RATE_HZ, SHAPES, Sent, detect, detect_chunks, matches, received
@@ -52,7 +53,7 @@ def sensitivity(rng, seed):
 
 def waveforms(rng, seed):
     def drawn():
-        while 0 in (waveform := draw_waveform(rng, RATE_HZ)).amplitudes:
+        while not is_one_pulse(waveform := draw_waveform(rng, RATE_HZ)):
             pass
         return waveform
 

@@ -131,7 +131,7 @@ def test_pulses_that_overlap_on_different_frequencies_are_kept_apart(shape, seco
 def test_two_tones_at_the_very_same_time_are_two_pulses_and_three_are_one():
     two = train(pri=9001) + train(frequency=-0.2, pri=9001)
     assert_exactly(two, detect(received(two, SAMPLES)))
-    three = two + train(frequency=-0.05, pri=9001)
+    three = two + train(frequency=0.317, pri=9001)
     assert len(detect(received(three, SAMPLES)).pulses) == len(three) // 3
 
 
@@ -179,7 +179,7 @@ def test_a_modulated_carrier_is_a_carrier(deviation):
     assert [c.rf_hz for c in found.carriers] == pytest.approx([-0.2e6], abs=5e3)
 
 
-@pytest.mark.parametrize("gain", [np.where(TIME // 75_300 % 2, 10, 1), 10 ** (2 * TIME / SAMPLES)])
+@pytest.mark.parametrize("gain", [np.where(TIME // 75_500 % 2, 10, 1), 10 ** (2 * TIME / SAMPLES)])
 def test_the_floor_follows_steps_and_drifts_of_gain(gain):
     sent = train(snr_db=30, pri=5003)
     assert_exactly(sent, detect(received(sent, SAMPLES) * gain))

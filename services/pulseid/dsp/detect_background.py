@@ -137,7 +137,9 @@ def _prominent(spectrum: Float64s) -> float | None:
 
 
 def _share(spectrum: Float64s, frequency: float) -> float:
-    return float(spectrum.take(round(frequency * FRAME) + np.arange(-2, 3), mode="wrap").sum()) / FRAME
+    return (
+        float(spectrum.take(round(frequency * FRAME) + np.arange(-2, 3), mode="wrap").sum()) / FRAME
+    )
 
 
 def _cancel(samples: Complex64s, frequency: float, floor: Floor) -> tuple[Tone, Float64s] | None:

@@ -6,6 +6,8 @@ from pulseid.core.arrays import Bools, Complex64s, Float32s, Float64s, Int64s
 from pulseid.core.jit import fast_kernel, kernel
 
 _CHUNK = 32
+# A gap shorter than this, in a signal far longer, is the null of a beat or a fade.
+_NULL_SAMPLES = 12
 # Amplitudes of noise of unit power have this mean and standard deviation.
 _NOISE_MEAN, _NOISE_SPREAD = 0.886, 0.463
 
@@ -41,7 +43,15 @@ def find_bursts(ratio: Float32s, start: int, stop: int, drift: float, threshold:
             # Coloured noise needs a high threshold, but cannot cancel a strong pulse for long.
             fall = 0.35 * (threshold if snr < 8 else min(threshold, 100.0))
             inner = _page(ratio, first, last, finer, 0.8 * threshold, fall)
-            found.extend(inner if len(inner) else outer[at : at + 2])
+            for k in range(0, len(inner), 2):
+                gap = inner[k] - inner[k - 1]
+                shorter = min(inner[k + 1] - inner[k], inner[k - 1] - inner[k - 2])
+                if k and gap < min(_NULL_SAMPLES, shorter / 5):
+                    found[-1] = inner[k + 1]
+                else:
+                    found.extend(inner[k : k + 2])
+            if not len(inner):
+                found.extend(outer[at : at + 2])
     return np.array(found).reshape(-1, 2)
 
 

@@ -220,7 +220,11 @@ def _beats(pulse: Separated, burst: Complex64s) -> bool:
 def _ripple(samples: Complex64s) -> float:
     # Differences and a median leave out the steps at other pulses' edges.
     power = np.abs(samples) ** 2
-    return float(np.median(np.abs(power[3:] - power[:-3]) + np.abs(np.diff(power)[2:]))) if len(power) > 3 else 0.0
+    return (
+        float(np.median(np.abs(power[3:] - power[:-3]) + np.abs(np.diff(power)[2:])))
+        if len(power) > 3
+        else 0.0
+    )
 
 
 def _coincide(a: Separated, b: Separated, slack: float) -> bool:

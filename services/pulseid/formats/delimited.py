@@ -172,6 +172,8 @@ def _pieces(file: IO[bytes]) -> Iterator[bytes]:
     data, rest = data.removeprefix(codecs.BOM_UTF8), b""
     while data:
         following = file.read(BLOCK_BYTES)
+        if data.endswith(b"\r") and following.startswith(b"\n") and not decoder:
+            data = data[:-1]
         try:
             piece = decoder.decode(data, not following).encode() if decoder else data
         except UnicodeError:

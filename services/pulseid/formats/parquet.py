@@ -23,6 +23,7 @@ def read_parquet(source: Path | bytes, bounds: Bounds) -> Table:
         # A list or a blob is neither a number nor a name, and may be of any size.
         flat = [name for name, kind in schema.items() if not kind.is_nested() and kind != pl.Binary]
         frame = frame.select(pl.nth([schema.names().index(name) for name in flat]))
+        _check_text(frame, rows, bounds)
         head = frame.head(SAMPLE_ROWS).collect()
         table = table_of("Parquet", {column.name: column for column in head}, bounds)
     step = _BLOCK_CELLS // max(len(flat), 1)
@@ -34,6 +35,13 @@ def read_parquet(source: Path | bytes, bounds: Bounds) -> Table:
             yield block
 
     return replace(table, blocks=blocks)
+
+
+def _check_text(frame: pl.LazyFrame, rows: int, bounds: Bounds) -> None:
+    """One long text, stored once, may stand in every row."""
+    lengths = pl.col(pl.String).str.len_bytes().cast(pl.Int64).sum()
+    if rows and pl.String in frame.collect_schema().values():
+        bounds.check_unpacked(sum(frame.select(lengths).collect(engine="streaming").row(0)))
 
 
 @contextmanager

@@ -82,8 +82,7 @@ def invent_transmitters(
     slots_hz = center_hz + (rng.permutation(count) - (count - 1) / 2) * slot_hz
     transmitters = []
     for emitter, rf_hz in zip(invent_emitters(count, seed), slots_hz.tolist(), strict=True):
-        # Silent chips would be several pulses to any receiver.
-        while 0 in (waveform := draw_waveform(rng, min(slot_hz, 0.5 * rate_hz))).amplitudes:
+        while not is_one_pulse(waveform := draw_waveform(rng, min(slot_hz, 0.5 * rate_hz))):
             pass
         mode = _fitted(emitter.modes[0], rf_hz, slot_hz / 4, rate_hz)
         transmitters.append(Transmitter(Emitter(emitter.name, (mode,)), waveform, snr_db))
@@ -112,6 +111,11 @@ def simulate_recording(
     truth = Pulses(pulses.toa_ns, pulses.rf_hz, pulses.pw_ns, bandwidth_hz=bandwidth_hz)
     samples = round(duration_s * rate_hz)
     return Scene(tuple(transmitters), truth, labels, samples, rate_hz, center_hz, start_ns, seed)
+
+
+def is_one_pulse(waveform: Waveform) -> bool:
+    """Silent chips, and tones that sound together, are several pulses to a receiver."""
+    return 0 not in waveform.amplitudes and (len(waveform.tones_hz) == 1 or bool(waveform.hops))
 
 
 def _fitted(mode: Mode, rf_hz: float, span_hz: float, rate_hz: float) -> Mode:

@@ -1,0 +1,107 @@
+import json
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from pulseid.core.errors import InputError
+from pulseid.formats.options import ReadOptions
+from pulseid.formats.read import features_from_columns, read_bytes
+
+
+def listed(table):
+    return {k: v.tolist() for k, v in {**table.numbers, **table.categories}.items()}
+
+
+def test_columns_are_numbers_or_categories_and_the_label_is_neither():
+    body = b",gain,Band,code,emitter\n0,1.5,X,1,007\n1,,s ,2,1.10\n2,3,,1,\n"
+    source = read_bytes(body, ReadOptions(label="EMITTER", categories=("code",)))
+    assert source.table.numbers["gain"] == pytest.approx([1.5, np.nan, 3], nan_ok=True)
+    assert list(source.table.numbers) == ["gain"]
+    assert source.table.categories["Band"].tolist() == ["X", "s", None]
+    assert source.table.categories["code"].tolist() == ["1", "2", "1"]
+    assert source.labels.tolist() == ["007", "1.10", None]
+    assert source.notes == (
+        "Kept 1 row with no gain (first: row 2).",
+        "Kept 1 row with no Band (first: row 3).",
+    )
+
+
+def test_the_label_is_not_a_feature_even_if_it_is_asked_for():
+    options = ReadOptions(label="emitter", features=("a", "emitter"))
+    assert listed(read_bytes(b"a,emitter\n1,x\n", options).table) == {"a": [1]}
+
+
+def test_standard_features_in_any_spelling_and_unit():
+    table = read_bytes("RF Mean (GHz);PRI_MIN_MS;Rf Type\n9,4;1,5;\uff28op \n".encode()).table
+    assert listed(table) == {"rf_mean_mhz": [9400], "pri_min_us": [1500], "rf_type": ["hop"]}
+
+
+def test_only_the_wanted_columns_are_read_under_the_models_names():
+    options = ReadOptions(features=("Gain dB", "b"), columns={"b": "third"})
+    table = read_bytes(b"GAIN_DB,other,third\n1,inf,2\n", options).table
+    assert listed(table) == {"Gain dB": [1], "b": [2]}
+    with pytest.raises(InputError, match="no column x, y. The columns are a, b"):
+        read_bytes(b"a,b\n1,2\n", ReadOptions(features=("a", "x", "y")))
+
+
+def test_a_time_column_alone_does_not_make_a_pulse_list():
+    assert listed(read_bytes(b"time,a\n1,2\n").table) == {"time": [1], "a": [2]}
+    with pytest.raises(InputError, match="No column holds the carrier"):
+        read_bytes(b"time,a\n1,2\n", ReadOptions(expect="pulses"))
+
+
+def test_numbered_headers_and_tables_of_text():
+    source = read_bytes(b"0,1,2,class\n5,6,7,a\n", ReadOptions(label="class"))
+    assert listed(source.table) == {"0": [5], "1": [6], "2": [7]}
+    assert listed(read_bytes(b"a;b\nx;y\nz;y\n").table) == {"a": ["x", "z"], "b": ["y", "y"]}
+
+
+def test_a_column_that_starts_empty_is_still_numbers():
+    body = b"a,b\n" + b"1,\n" * 300 + b"1,2.5\n"
+    assert read_bytes(body).table.numbers["b"][-1] == 2.5
+
+
+def test_one_word_among_numbers_is_an_error_and_not_a_category():
+    with pytest.raises(InputError, match="Row 2, column a: 'about 2' is not a number"):
+        read_bytes(b"a,b\n1,x\nabout 2,x\n3,x\n")
+
+
+def test_labels_that_differ_only_in_case_are_pointed_out():
+    source = read_bytes(b"a,e\n1,Ship\n2,ship\n", ReadOptions(label="e"))
+    assert "'Ship' and 'ship'" in source.notes[0]
+
+
+@pytest.mark.parametrize("value", ["NaN", "Infinity", "1e300", "true", "[1]"])
+def test_impossible_values_name_their_row_and_column(value):
+    options = ReadOptions(features=("a", "rf_min_mhz"))
+    for body in (
+        f"a,rf_min_mhz\n1,1\n2,{value}\n",
+        f'{{"rows":{{"a":[1,2],"rf_min_mhz":[1,{value}]}}}}',
+        f'{{"rows":[{{"a":1,"rf_min_mhz":1}},{{"a":2,"rf_min_mhz":{value}}}]}}',
+    ):
+        with pytest.raises(InputError, match=r"^Row 2, column rf_min_mhz: "):
+            read_bytes(body.encode(), options)
+
+
+@given(
+    st.lists(
+        st.tuples(
+            st.none() | st.integers(-9, 9) | st.floats(-1e9, 1e9),
+            st.sampled_from(["hop", "Hop ", "agile", "", None]),
+            st.sampled_from(["A", "a", 1, 1.0, 2.5]),
+        ),
+        min_size=1,
+        max_size=4,
+    )
+)
+def test_the_short_cut_for_requests_gives_what_the_general_path_gives(rows):
+    names = ("pw_min_us", "rf_type", "kind")
+    columns = dict(zip(names, map(list, zip(*rows, strict=True)), strict=True))
+    options = ReadOptions(features=names, categories=names[1:])
+    general = features_from_columns(columns, options)
+    for shape in (columns, [dict(zip(names, row, strict=True)) for row in rows]):
+        quick = read_bytes(json.dumps({"rows": shape}).encode(), options)
+        assert str(listed(quick.table)) == str(listed(general.table))
+        assert quick.notes == general.notes
