@@ -111,6 +111,20 @@ def test_fixed_pri_is_parted_from_a_lookalike_with_a_pattern(other):
     assert share_right(truth, trains_of(pulses)) >= 0.95
 
 
+def test_hoppers_on_the_same_channels_are_parted_by_pri():
+    modes = [MODES["hop"], replace(MODES["hop"], pri_ns=910e3)]
+    pulses, truth = scene(modes, drift=False, same_place=True)
+    assert share_right(truth, trains_of(pulses)) >= 0.95
+
+
+def test_wild_bearings_and_cut_widths_stay_in_their_train():
+    pulses, labels = simulate_scene(invent_emitters(10, 61), 1.0, 6)
+    rng, fault = np.random.default_rng(0), np.arange(len(pulses)) % 23
+    pulses.aoa_deg[fault == 0] = rng.uniform(0, 360, np.count_nonzero(fault == 0))
+    pulses.pw_ns[fault == 11] *= rng.uniform(0.2, 1, np.count_nonzero(fault == 11))
+    assert share_right(labels.codes, trains_of(pulses)) > 0.98
+
+
 def test_a_lookalike_that_starts_later_gets_its_own_train():
     pulses, truth = scene([PLAIN, replace(PLAIN, pri_ns=910e3)], 12.0, drift=False, same_place=True)
     heard = (truth != 1) | (pulses.toa_ns > 8e9)

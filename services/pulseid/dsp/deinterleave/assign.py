@@ -202,7 +202,7 @@ def claim(
     """Label rows that no track took on arrival; those still in `rows` get it in `labels` too.
 
     Below the serial `last_chance`, silence no longer keeps a track from a pulse in its gate. It
-    also adopts a pulse of a new width, or on a new channel, that falls in step with its own.
+    also adopts a pulse with an odd width, channel or bearing that falls in step with its own.
     """
     found = np.empty(len(wanted), np.int32)
     for i in range(len(wanted)):
@@ -221,19 +221,20 @@ def claim(
                 if not track["live"] or (silence > track["patience"] and not last):
                     continue
                 off = _bearing_off(track, time, wanted[i, BEARING])
-                if off > GATE:
+                if off > GATE and not last:
                     continue
                 rf_mode, rf_off = _nearest(track, 0, rf)
                 pw_mode, pw_off = _nearest(track, 1, wanted[i, PW])
-                if max(rf_off, pw_off) > GATE:
+                if max(rf_off, pw_off, off) > GATE:
                     hops = (
                         track["modes"][0] > 1 and abs(rf - track["centre"][0, rf_mode]) < 0.02 * rf
                     )
                     akin = rf_off < 3 or (hops and pw_off < 3)
+                    akin = akin if off <= GATE else max(rf_off, pw_off) < 3
                     if not (last and akin and at >= 0 and _in_step(tracks, slot, rows, labels, at)):
                         continue
                 score = track["log_peak"][0, rf_mode] + track["log_peak"][1, pw_mode]
-                score -= (min(rf_off, 10.0) ** 2 + min(pw_off, 10.0) ** 2 + off * off) / 2
+                score -= (min(rf_off, 10.0) ** 2 + min(pw_off, 10.0) ** 2 + min(off, 10.0) ** 2) / 2
                 score += _level_score(track, time, level) - 5 * (silence > track["patience"])
                 if score > best_score:
                     best, best_score = slot, score

@@ -66,7 +66,10 @@ def fit(tracks: Tracks, history: Float64s, index: Index, slot: int) -> int:
     track["short"] = intervals[len(intervals) // 10]
     track["long"] = intervals[3 * len(intervals) // 4]
     track["patience"] = patience_of(intervals)
-    track["period"], track["period_sd"] = period_of(rows, track["median"])
+    for tolerance in (0.01 * track["median"], 0.06 * track["median"]):
+        track["period"], track["period_sd"] = period_of(rows, track["median"], tolerance)
+        if track["period"]:
+            break
     track["last"], track["fitted"], track["clashes"] = rows[-1, TIME], track["count"], 0
     diffuse = loose[RF] > 1.5 or (loose[RF] > 0.1 and loose[PW] > 1.2)
     if diffuse and regularity(intervals) < 4:

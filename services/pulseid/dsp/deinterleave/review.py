@@ -1,12 +1,20 @@
 """Revise tracks: merge the parts of one source, and split a track that holds several."""
 
 from collections.abc import Iterable
+from functools import reduce
 
 import numpy as np
 
 from pulseid.core.arrays import Float64s
 from pulseid.dsp.deinterleave.band import Band
-from pulseid.dsp.deinterleave.kinship import CONVINCING, kinship, relatives, united
+from pulseid.dsp.deinterleave.kinship import (
+    CONVINCING,
+    SAME_LEVEL,
+    SAME_PW,
+    kinship,
+    relatives,
+    united,
+)
 from pulseid.dsp.deinterleave.layout import NONE
 from pulseid.dsp.deinterleave.split import LEAST_PART, other_sources
 
@@ -76,6 +84,13 @@ def _split(band: Band, slot: int) -> list[int]:
     if len(rows) < 3 * LEAST_PART:
         return []
     parts = other_sources(rows)
+    if not parts and len(kin := _crowded_kin(band, slot)) > 1:
+        # Two hoppers may share every channel, and be told apart only over all of them.
+        rows = reduce(united, map(band.rows_of, kin))[-_SPLIT_ROWS:]
+        band.tracks["split_at"][kin] = band.tracks["count"][kin] * 3 // 2
+        if parts := other_sources(rows, by_valleys=False):
+            slot = band.join(kin)
+            track = band.tracks[slot]
     staying, slots = np.ones(len(rows), bool), [slot]
     for members in parts:
         if (new := band.start(rows[members])) != NONE:
@@ -86,3 +101,11 @@ def _split(band: Band, slot: int) -> list[int]:
     track["count"] = max(track["count"] - len(rows), 0) + staying.sum()
     band.rewrite(slot, rows[staying])
     return slots
+
+
+def _crowded_kin(band: Band, slot: int) -> list[int]:
+    """The crowded tracks of this one's width and place that nothing has been reported of yet."""
+    alike = SAME_PW | SAME_LEVEL
+    kin = [other for _, other, common in relatives(band.tracks, slot) if common & alike == alike]
+    kin = [each for each in (slot, *kin) if each in band.crowded and not band.tracks[each]["train"]]
+    return kin if slot in kin else []

@@ -13,11 +13,12 @@ MOST_SEQUENCES = 24
 
 
 @kernel
-def find_sequences(rows: Float64s, median: float, periods: Float64s) -> Int32s:
+def find_sequences(rows: Float64s, median: float, tolerance: float, periods: Float64s) -> Int32s:
     """Number the sequences of fixed period among rows, best first, and write their `periods`.
 
     Every close pair among the latest free rows, and among some in the middle, proposes a
-    period. The one that predicts the most pulses takes them, and the search starts again.
+    period. The one that predicts the most pulses to within `tolerance` takes them, and the
+    search starts again.
     """
     sequences, free = np.empty(len(rows), np.int32), np.empty(len(rows), np.int64)
     times, members = np.empty(len(rows)), np.empty(len(rows), np.int64)
@@ -32,12 +33,14 @@ def find_sequences(rows: Float64s, median: float, periods: Float64s) -> Int32s:
                 period = times[seed] - times[seed - back]
                 # No need to follow what cannot beat the best so far.
                 if period > 0.5 * median and times[count - 1] - times[0] > 1.2 * best * period:
-                    hits, misses, _ = _follow(times[:count], seed, period, median, members)
+                    hits, misses, _ = _follow(times[:count], seed, period, tolerance, members)
                     if hits >= _LEAST_HITS and hits > 1.5 * misses and hits - misses > best:
                         best, best_seed, best_period = hits - misses, seed, period
         if best == 0:
             break
-        hits, _, periods[sequence] = _follow(times[:count], best_seed, best_period, median, members)
+        hits, _, periods[sequence] = _follow(
+            times[:count], best_seed, best_period, tolerance, members
+        )
         for i in range(hits):
             sequences[free[members[i]]] = sequence
         kept = 0
@@ -50,10 +53,10 @@ def find_sequences(rows: Float64s, median: float, periods: Float64s) -> Int32s:
 
 @kernel
 def _follow(
-    times: Float64s, seed: int, period: float, median: float, members: Int64s
+    times: Float64s, seed: int, period: float, tolerance: float, members: Int64s
 ) -> tuple[int, int, float]:
     """Step from a seed both ways. Return hits (listed in `members`), misses, and the period."""
-    members[0], hits, misses, turns, tolerance = seed, 1, 0, 0, 0.02 * median
+    members[0], hits, misses, turns = seed, 1, 0, 0
     for way in (-1, 1):
         i, due, missed = seed, times[seed], 0
         while missed < _MOST_MISSES and 0 <= i + way < len(times) and misses < 4 + hits:

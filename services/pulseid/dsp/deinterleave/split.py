@@ -12,7 +12,7 @@ LEAST_PART = 10
 _COLLISION = 0.3
 
 
-def other_sources(rows: Float64s) -> list[Int64s]:
+def other_sources(rows: Float64s, by_valleys: bool = True) -> list[Int64s]:
     """The indices of the rows of each source but one; none if all could be one source's."""
     gaps = np.diff(rows[:, TIME])
     median = float(np.sort(gaps)[len(gaps) // 2])
@@ -20,7 +20,7 @@ def other_sources(rows: Float64s) -> list[Int64s]:
     gaps[gaps == 0] = np.inf
     close = (gaps < _COLLISION * median).nonzero()[0]
     return (
-        _by_valleys(rows, close)
+        (_by_valleys(rows, close) if by_valleys else [])
         or _by_sequences(rows, close, median)
         or _by_collisions(rows, (gaps < 2 * _COLLISION * median).nonzero()[0])
     )
@@ -53,8 +53,13 @@ def _by_sequences(rows: Float64s, close: Int64s, median: float) -> list[Int64s]:
     Sequences of one period are the levels of one stagger. Periods that are no multiples of each
     other are different sources, if they run together; otherwise it takes collisions to tell.
     """
-    periods = np.zeros(MOST_SEQUENCES)
-    found = find_sequences(rows, median, periods)
+    # A coarse clock needs the wider tolerance, but that also admits chance sequences.
+    periods, rough_periods = np.zeros((2, MOST_SEQUENCES))
+    found = find_sequences(rows, median, 0.02 * median, periods)
+    if np.mean(found < 0) > 0.3 or np.count_nonzero(periods) > 12:
+        rough = find_sequences(rows, median, 0.15 * median, rough_periods)
+        if np.mean(rough < 0) < 0.15 and np.count_nonzero(rough_periods) <= 6:
+            found, periods = rough, rough_periods
     periods = periods[periods > 0]
     if not len(periods):
         return []

@@ -48,12 +48,12 @@ def regularity(intervals: Float64s) -> float:
 
 
 @kernel
-def period_of(rows: Float64s, median: float) -> tuple[float, float]:
+def period_of(rows: Float64s, median: float, tolerance: float) -> tuple[float, float]:
     """The shortest time after which most pulses recur, and the error of that; or zeros.
 
     That is the PRI if it is fixed, and the frame of a stagger.
     """
-    count, tolerance = len(rows), 0.01 * median
+    count = len(rows)
     for back in range(1, min(11, count // 3)):
         for end in range(count - 1, max(count - 4, back), -1):
             period = rows[end, TIME] - rows[end - back, TIME]
