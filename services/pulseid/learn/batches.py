@@ -57,29 +57,36 @@ def smoothed_rows(
     many keeps its own shape. A few rows also stray further, slip a category or lose a column.
     """
     modes = fit.modes
-    anchors, mode_of = measures.T.copy(), np.zeros(measures.shape[1], np.int32)
+    anchors, codes = measures.T.copy(), codes.copy()
     noise = np.zeros(modes.centres.shape, np.float32)
+    rows_of = [np.empty(0, np.int64)] * len(noise)
     for mode, rows in _rows_by_mode(measures, members, modes):
+        rows_of[mode] = rows
         residuals = anchors[rows] - modes.centres[mode]
         deviation = 1 / modes.inverse_deviations[mode]
         near = np.nansum((residuals / deviation) ** 2, 1) < 10 * (len(deviation) + 3)
-        mode_of[rows], count = mode, max(1, int(near.sum()))
+        count = max(1, int(near.sum()))
         residuals = residuals[near] - np.nansum(residuals[near], 0) / count
         kept = fit.looks[mode] / (fit.looks[mode] + _SMOOTHING_LOOKS)
         scatter = kept * np.nansum(residuals**2, 0) / count
         noise[mode] = np.sqrt(np.maximum(deviation**2 - scatter, 0))
         anchors[rows[near]] = modes.centres[mode] + np.sqrt(kept) * residuals
-    everyone, sizes = np.concatenate(members), np.array([len(rows) for rows in members])
+        for column in codes:
+            column[rows] = _without_slips(column[rows])
+    everyone, sizes = np.concatenate(rows_of), np.array([len(rows) for rows in rows_of])
     starts = np.cumsum(sizes) - sizes
+    owner = np.repeat(np.arange(len(prior), dtype=np.int32), np.diff(modes.starts))
+    # How long a class happened to be heard in each mode says little, so the shares are evened.
+    chances = np.sqrt(sizes) / np.bincount(owner, np.sqrt(sizes))[owner] * prior[owner]
     # Measures that are made of the same columns go missing together.
     family = encoding.recipes[:, 2]
 
     def draw(count: int) -> tuple[Int16s, Int32s]:
-        classes = rng.permutation(np.repeat(np.arange(len(prior)), rng.multinomial(count, prior)))
-        rows = everyone[starts[classes] + rng.integers(sizes[classes])]
+        mode = rng.permutation(np.repeat(np.arange(len(sizes)), rng.multinomial(count, chances)))
+        rows = everyone[starts[mode] + rng.integers(sizes[mode])]
         shake = rng.standard_normal((count, len(family)), np.float32)
         shake[rng.random(count) < _WIDE_SHARE] *= 3
-        drawn = np.ascontiguousarray((anchors[rows] + shake * noise[mode_of[rows]]).T)
+        drawn = np.ascontiguousarray((anchors[rows] + shake * noise[mode]).T)
         levels = codes.take(rows, 1)
         if len(family):
             blank = rng.integers(count, size=int(count * _BLANK_SHARE))
@@ -88,9 +95,17 @@ def smoothed_rows(
         for column, known in zip(levels, encoding.levels.values(), strict=True):
             slips = rng.integers(count, size=int(count * _SLIP_SHARE))
             column[slips] = rng.integers(MISSING, len(known), len(slips))
-        return encoding.encode(drawn, levels), classes.astype(np.int32)
+        return encoding.encode(drawn, levels), owner[mode]
 
     return draw
+
+
+def _without_slips(codes: Int32s) -> Int32s:
+    """Where one level dominates a mode, a level seen once or twice is a slip and no trait."""
+    counts = np.bincount(codes + 1)
+    if counts.max() < 0.75 * len(codes):
+        return codes
+    return np.where(counts[codes + 1] <= 2, np.int32(counts.argmax() - 1), codes)
 
 
 def _rows_by_mode(

@@ -88,4 +88,4 @@ def with_limit(modes: Modes, rows: Validation) -> Modes:
             distances[usable], share, weights=weights[usable], method="inverted_cdf"
         )
         limit = max(LEAST_LIMIT, float(found))
-    return replace(modes, limit=limit, even_odds=1.25 * limit)
+    return replace(modes, limit=float(limit), even_odds=1.25 * limit)

@@ -24,13 +24,13 @@ from pulseid.recognize.evaluation import evaluate
 PROFILES = ("default", "paper")
 _DEFAULT = Shape((64, 32), (), False, reconstruction=0.05, contraction=1e-5)
 _DEFAULT_LARGE = replace(_DEFAULT, encoder=(192, 96))
-_PAPER = Shape((32, 12), (128, 64), True, reconstruction=0.1, contraction=1e-4)
-_PAPER_SMALL = replace(_PAPER, head=(64,))
+PAPER_SHAPE = Shape((32, 12), (128, 64), True, reconstruction=0.1, contraction=1e-4)
+_PAPER_SMALL = replace(PAPER_SHAPE, head=(64,))
 _SMALL_ROWS = 25_000
 _MANY = 128  # classes or inputs
 # This share of the default profile's rows follows the classes' counts, and the rest is dealt
-# evenly. It thereby aims at one part overall accuracy to three parts mean recall.
-_NATURAL_SHARE = 0.25
+# evenly. It thereby aims at overall accuracy and mean recall in that proportion.
+_NATURAL_SHARE = 0.22
 _BATCH = 256
 _SAMPLE_ROWS, _SAMPLE_LOGITS = 30_000, 1 << 24
 
@@ -76,6 +76,8 @@ def train_classifier(
         state = State(profile, shape, trusts, np.empty(0, np.int64), [])
     movable = rows.fresh & ((rows.role == VALIDATE) | (held_out is None))
     split.cover_modes(rows, encoding, state.trusts, movable)
+    if state.profile == "default":
+        split.spare_rare_classes(rows)
     train = rows[rows.role == TRAIN]
     counts = np.bincount(rows.number[rows.fresh], minlength=len(classes))
     counts[: len(state.counts)] += state.counts
@@ -121,7 +123,7 @@ def float_layers(classifier: Classifier, training: Part) -> FloatLayers:
 
 def _shape(profile: str, rows: int, width: int) -> Shape:
     if profile == "paper":
-        return _PAPER if rows > _SMALL_ROWS else _PAPER_SMALL
+        return PAPER_SHAPE if rows > _SMALL_ROWS else _PAPER_SMALL
     return _DEFAULT_LARGE if width > _MANY else _DEFAULT
 
 

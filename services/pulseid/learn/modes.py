@@ -7,11 +7,12 @@ import numpy as np
 from pulseid.core.arrays import Bools, Float32s, Float64s, Int32s, Int64s
 from pulseid.core.features import STANDARD_CATEGORIES
 from pulseid.learn.pooling import pooled
-from pulseid.model.encoding import Encoding
+from pulseid.model.encoding import SPREAD, Encoding
 from pulseid.model.modes import Modes, cost_starts
 
 _MOST_MODES = 16
 _MOST_ROWS = 1500
+_MANY_LOOKS = 30
 _LEAST_SHARE = 0.015  # a smaller mode is more likely to be wrong labels
 LEAST_LIMIT = 20.0  # what 2% of rows exceed with nine Gaussian measures
 
@@ -22,11 +23,13 @@ class Fit:
 
     modes: Modes
     looks: Int64s
+    drift: Float64s  # (modes, measures): see `_drift`
 
     def tolerant(self) -> Modes:
         """For serving. A deviation that comes from a few looks may be much too small."""
-        margin = np.sqrt(1 + 30 / np.maximum(self.looks, 2) ** 2, dtype=np.float32)[:, None]
-        return replace(self.modes, inverse_deviations=self.modes.inverse_deviations / margin)
+        margin = np.sqrt(1 + 30 / np.maximum(self.looks, 2) ** 2)[:, None]
+        deviation = np.maximum(margin / self.modes.inverse_deviations, self.drift)
+        return replace(self.modes, inverse_deviations=(1 / deviation).astype(np.float32))
 
 
 def fit_modes(
@@ -38,7 +41,7 @@ def fit_modes(
     members: list[Int64s],
 ) -> Fit:
     """`members` lists each class's rows. The limit and the odds are left for calibration."""
-    floor, doubt, _, cap = trusts.T.astype(np.float64)
+    floor, doubt, grain, cap = trusts.T.astype(np.float64)
     judged = measures[: len(trusts)]
     found = [clusters(judged, rows, trusts) for rows in members]
     owner = np.repeat(np.arange(len(found)), [len(each) for each in found])
@@ -48,6 +51,8 @@ def fit_modes(
     count, centre, variance = map(np.array, zip(*moments, strict=True))
     count = np.minimum(count, looks[:, None])
     centre, deviation = pooled(owner, count, centre, variance, floor, doubt)
+    drift = _drift(encoding, centre, deviation, grain)
+    deviation = np.maximum(deviation, drift * (looks < _MANY_LOOKS)[:, None])
     values = np.isfinite(judged).sum(0) + (codes >= 0).sum(0)
     modes = Modes(
         starts=np.searchsorted(owner, np.arange(len(found) + 1)).astype(np.int32),
@@ -60,7 +65,23 @@ def fit_modes(
         limit=LEAST_LIMIT,
         even_odds=LEAST_LIMIT,
     )
-    return Fit(modes, looks)
+    return Fit(modes, looks, drift)
+
+
+def _drift(encoding: Encoding, centre: Float64s, deviation: Float64s, grain: Float64s) -> Float64s:
+    """How far each mode's levels may have moved by the next look, which one long look cannot show.
+
+    It is the most of what the other modes show and of the mode's own spread within a window, up to
+    half of the grain.
+    """
+    drift = np.zeros_like(deviation)
+    for at in np.flatnonzero(encoding.recipes[: len(grain), 0] == SPREAD):
+        level = at - 1
+        spread = np.exp(centre[:, at]) - encoding.constants[at, 0]
+        drift[:, level] = np.clip(spread, np.median(deviation[:, level]), None).clip(
+            0, grain[level] / 2
+        )
+    return drift
 
 
 def clusters(measures: Float32s, rows: Int64s, trusts: Float32s) -> list[Int64s]:

@@ -1,7 +1,7 @@
 """Better centres and deviations for modes of few rows, from what the other modes show.
 
-Arrays are (modes, measures). A mean of n independent looks is uncertain by variance / n, and ln(variance) by
-2 / (n - 1); each estimate borrows from others as far as that uncertainty allows.
+Arrays are (modes, measures). A mean of n independent looks is uncertain by variance / n, and
+ln(variance) by 2 / (n - 1); each estimate borrows from others as far as that uncertainty allows.
 """
 
 import numpy as np

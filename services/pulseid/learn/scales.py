@@ -47,7 +47,7 @@ QUANTITIES = (
     _Quantity(
         ("pri_min_us", "pri_mean_us", "pri_max_us"),
         noise=0.01,
-        level=Trust(floor=0.002, doubt=0.02, grain=0.01),
+        level=Trust(floor=0.003, doubt=0.02, grain=0.01),
         level_periods=(3, 1, 1 / 3, 1 / 9, 1 / 27),
         spread_periods=(2, 1 / 2, 1 / 8),
     ),

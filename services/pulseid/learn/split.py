@@ -21,7 +21,7 @@ from pulseid.model.replay import HELD_OUT, TRAIN, VALIDATE, Replay
 
 # A class with less than this cannot spare any.
 _LEAST_ROWS, _LEAST_GROUPS = 20, 5
-_FEW_GROUPS = 100
+_FEW_GROUPS, _RARE_ROWS, _ENOUGH_TO_VALIDATE = 100, 200, 1000
 _KEPT_ROWS = {TRAIN: 400, VALIDATE: 60, HELD_OUT: 200}
 _KEPT_CELLS = 16_000_000
 
@@ -133,6 +133,15 @@ def cover_modes(rows: Replay, encoding: Encoding, trusts: Float32s, movable: Boo
         for mode in clusters(encoding.measure(own.table)[0], np.arange(len(own)), trusts):
             if len(mode) > 1 and (own.role[mode] == TRAIN).mean() < 1 / 3:
                 rows.role[movable & np.isin(rows.group, own.group[mode])] = TRAIN
+
+
+def spare_rare_classes(rows: Replay) -> None:
+    """Train on the validation rows of rare classes, where the others have enough without them."""
+    validating = rows.role == VALIDATE
+    rare = (np.bincount(rows.number) < _RARE_ROWS)[rows.number]
+    needed = validating & ~rare
+    if len(np.unique(rows.group[needed])) >= _ENOUGH_TO_VALIDATE:
+        rows.role[validating & ~np.isin(rows.group, rows.group[needed])] = TRAIN
 
 
 def by_class(numbers: Int32s, classes: int) -> list[Int64s]:

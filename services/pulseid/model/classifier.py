@@ -55,12 +55,9 @@ class Classifier:
         measures, codes = self.encoding.measure(table)
         best, probability = network.predict(self.encoding.encode(measures, codes))
         distances = self.modes.distances(measures, codes, numbers[best])
-        return Verdicts(
-            Category(best, self.names),
-            distances <= self.modes.limit,
-            probability * self.modes.familiarity(distances),
-            np.full(rows, BY_RIRDA, np.uint8),
-        )
+        known, confidence = self.modes.judge(distances, probability)
+        recognizer = np.full(rows, BY_RIRDA, np.uint8)
+        return Verdicts(Category(best, self.names), known, confidence, recognizer)
 
     @cached_property
     def _in_use(self) -> tuple[Int32s, Network]:

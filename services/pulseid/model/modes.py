@@ -12,14 +12,13 @@ from typing import Self
 
 import numpy as np
 
-from pulseid.core.arrays import Float32s, Int32s
+from pulseid.core.arrays import Bools, Float32s, Int32s
 from pulseid.core.jit import kernel
 from pulseid.core.parts import Part
 from pulseid.model.encoding import Encoding
 from pulseid.model.stored import require, tensor
 
 _TENSORS = ("starts", "centres", "inverse_deviations", "caps", "level_starts", "level_costs")
-_FAR = 1e4  # no limit comes near it, and its eighth power is a float32
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,10 +52,11 @@ class Modes:
         )
         return out
 
-    def familiarity(self, distances: Float32s) -> Float32s:
-        """The chance that each row is no stranger."""
-        odds = np.square(np.square(np.square(np.minimum(distances / self.even_odds, _FAR))))
-        return np.asarray(1 / (1 + odds))
+    def judge(self, distances: Float32s, probability: Float32s) -> tuple[Bools, Float32s]:
+        """Whether each row is known, and `probability` times the chance that it is no stranger."""
+        known, confidence = np.empty(len(distances), bool), np.empty_like(probability)
+        _judge(distances, probability, self.limit, self.even_odds, known, confidence)
+        return known, confidence
 
     def to_part(self) -> Part:
         meta = {k: v for k, v in vars(self).items() if k not in _TENSORS}
@@ -81,6 +81,20 @@ class Modes:
 
 def cost_starts(encoding: Encoding) -> Int32s:
     return encoding.level_starts + 2 * np.arange(len(encoding.level_starts), dtype=np.int32)
+
+
+@kernel
+def _judge(
+    distances: Float32s,
+    probability: Float32s,
+    limit: float,
+    even_odds: float,
+    known: Bools,
+    confidence: Float32s,
+) -> None:
+    for row in range(len(distances)):
+        known[row] = distances[row] <= limit
+        confidence[row] = probability[row] / (1 + (distances[row] / even_odds) ** 8)
 
 
 @kernel

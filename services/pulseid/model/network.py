@@ -16,6 +16,7 @@ from pulseid.model.softmax import ONE, best_and_total
 from pulseid.model.stored import require
 from pulseid.model.vectors import BLOCK
 
+_INT32, _FLOAT32 = np.dtype(np.int32), np.dtype(np.float32)  # made once: a call takes 1 us
 _STRIP = 64  # rows that go through all the layers together, so that they stay in the cache
 
 
@@ -39,16 +40,14 @@ class Network:
 
     def predict(self, inputs: Int16s) -> tuple[Int32s, Float32s]:
         """The likeliest class of each row of (rows, inputs), and its softmax probability."""
-        rows, width = inputs.shape
-        packed, expected, widest = self._plan
-        if width != expected:
-            raise ValueError(f"The network takes {expected} inputs, not {width}.")
-        best, probability = np.empty(rows, np.int32), np.empty(rows, np.float32)
-        _predict(packed, widest, inputs, best, probability)
+        rows = len(inputs)
+        best, probability = np.empty(rows, _INT32), np.empty(rows, _FLOAT32)
+        _predict(self._plan, inputs, best, probability)
         return best, probability
 
     @cached_property
-    def _plan(self) -> tuple[Int32s, int, int]:
+    def _plan(self) -> Int32s:
+        """A block that starts with the inputs and the widest outputs, then the packed layers."""
         # The logits that fill the last block are the lowest there are, so they never win.
         last = self.layers[-1]
         spare = padded(last.outputs) - last.outputs
@@ -58,8 +57,9 @@ class Network:
             bias=np.pad(last.bias, (0, spare), constant_values=INT16_MIN),
             shift=np.pad(last.shift, (0, spare)),
         )
-        packed = join([layer.pack() for layer in (*self.layers[:-1], filled)])
-        return packed, self.layers[0].inputs, max(padded(layer.outputs) for layer in self.layers)
+        sizes = np.zeros(BLOCK, np.int32)
+        sizes[:2] = self.layers[0].inputs, max(padded(layer.outputs) for layer in self.layers)
+        return join([sizes, *(layer.pack() for layer in (*self.layers[:-1], filled))])
 
     def to_part(self) -> Part:
         return Part(parts={str(at): layer.to_part() for at, layer in enumerate(self.layers)})
@@ -70,21 +70,21 @@ class Network:
 
 
 @kernel
-def _predict(
-    packed: Int32s, widest: int, inputs: Int16s, best: Int32s, probability: Float32s
-) -> None:
-    half = min(_STRIP, len(best)) * widest
-    work = np.empty(2 * half, np.int16)  # layers write to its two halves in turn
-    zero = np.int64(0)  # a literal 0 would have `multiply` compiled a second time
+def _predict(plan: Int32s, inputs: Int16s, best: Int32s, probability: Float32s) -> None:
     flat, width = inputs.reshape(-1), inputs.shape[1]
+    if width != plan[0]:
+        raise ValueError("The rows are not of the network's width.")
+    half = min(_STRIP, len(best)) * plan[1]
+    work = np.empty(2 * half, np.int16)  # layers write to its two halves in turn
     for start in range(0, len(best), _STRIP):
         rows = min(_STRIP, len(best) - start)
-        step, here = packed[0] * BLOCK, zero
-        at = multiply(packed, zero, rows, flat, start * width, width, work, here, step)
-        while at < len(packed):
-            next_step = packed[at] * BLOCK
-            at = multiply(packed, at, rows, work, here, step, work, half - here, next_step)
-            step, here = next_step, half - here
+        # Plain literals would have `multiply` compiled a second time, for their own type.
+        at, there = np.int64(BLOCK), np.int64(0)
+        source, here, step = flat, start * width, width
+        while at < len(plan):
+            next_step = plan[at] * BLOCK
+            at = multiply(plan, at, rows, source, here, step, work, there, next_step)
+            source, here, step, there = work, there, next_step, half - there
         for row in range(rows):
             winner, total = best_and_total(work, here + row * step, step // BLOCK)
             best[start + row] = winner

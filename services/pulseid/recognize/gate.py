@@ -107,7 +107,7 @@ def gate(live: Model, candidate: Model) -> GateReport:
         )
     if (fresh := named[rows.fresh]).size and fresh.mean() < 0.5 and _poor(fresh.mean(), len(fresh)):
         reasons.append(
-            f"Only {fresh.mean():.0%} of the newly labelled rows that were held out get their label. Check the labels."
+            f"Only {fresh.mean():.0%} of the newly labelled rows get their label. Check the labels."
         )
     held_out_rows = int((rows.role == HELD_OUT).sum())
     return GateReport(not reasons, tuple(reasons), held_out_rows, mean_recall, strangers, classes)
