@@ -7,7 +7,8 @@ import numpy as np
 from pulseid.core.features import Category, FeatureTable
 from pulseid.core.trains import Report, Sightings, Trains
 from pulseid.core.verdicts import Verdicts
-from pulseid.wire import convert
+from pulseid.wire.reports import report_to_proto, verdicts_to_proto
+from pulseid.wire.signals import table_to_proto
 from pulseid.wire.v1.edge_pb2 import Record, Records
 
 PULSES = 32
@@ -57,7 +58,7 @@ def report(trains, merges=(), toa_ns=0):
     )
     pairs = np.array(merges, np.int64).reshape(-1, 2)
     whole = Report(summary, seen, verdicts(names[each]), np.empty(0, np.int64), pairs)
-    return convert.report_to_proto(whole, with_pulses=False)
+    return report_to_proto(whole, with_pulses=False)
 
 
 def record(stream="s", version=1, time_ns=None, site="north", **fields):
@@ -68,8 +69,8 @@ def record(stream="s", version=1, time_ns=None, site="north", **fields):
 
 def row_record(features, names, **fields):
     return record(
-        features=convert.table_to_proto(features),
-        verdicts=convert.verdicts_to_proto(verdicts(names)),
+        features=table_to_proto(features),
+        verdicts=verdicts_to_proto(verdicts(names)),
         **fields,
     )
 

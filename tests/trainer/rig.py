@@ -8,7 +8,7 @@ import polars as pl
 from pulseid.core.examples import Examples
 from pulseid.trainer import service
 from pulseid.trainer.settings import TrainerSettings
-from pulseid.wire.convert import examples_to_proto
+from pulseid.wire.signals import examples_to_proto
 from pulseid.wire.status import translated
 from pulseid.wire.v1 import trainer_pb2 as pb
 from pulseid.wire.v1.common_pb2 import Empty

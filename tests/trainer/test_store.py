@@ -5,6 +5,8 @@ import json
 import sqlite3
 import time
 from contextlib import closing
+from functools import partial
+from itertools import pairwise
 
 import numpy as np
 import polars as pl
@@ -21,6 +23,7 @@ from pulseid.trainer.export import export
 from pulseid.trainer.ingest import Upload, ingest
 from pulseid.trainer.schema import DAY_NS, HOUR_NS, MIGRATIONS
 from pulseid.trainer.store import Store, fact
+from pulseid.wire.scalars import timestamp
 from pulseid.wire.v1 import trainer_pb2 as pb
 from tests.trainer.records import PULSES, batch, record, report, row_record, table
 
@@ -165,7 +168,7 @@ def test_emitters_by_site_and_time(shelf):
             shelf.add(record(f"{site}{hour}", site=site, report=made))
 
     def hours(since, until):
-        times = (queries.timestamp(MIDNIGHT_NS + each * HOUR_NS) for each in (since, until))
+        times = (timestamp(MIDNIGHT_NS + each * HOUR_NS) for each in (since, until))
         return dict(zip(("since", "until"), times, strict=True))
 
     assert shelf.heard() == {("A", "north"): 72, ("A", "south"): 36}
@@ -180,6 +183,68 @@ def test_emitters_by_site_and_time(shelf):
     ]
     with pytest.raises(InputError, match="hour or day"):
         shelf.heard(interval="week")
+
+
+def steps_of(shelf, query):
+    """SQLite's own count of the work done, which no other load disturbs."""
+    steps = []
+    shelf.db.set_progress_handler(lambda: steps.append(1), 10)
+    query()
+    shelf.db.set_progress_handler(None, 0)
+    return len(steps)
+
+
+def test_queries_cost_no_more_with_ten_times_the_history():
+    shelf, costs = Shelf(), []
+    trains = {k: (f"E{k}" if k > 2 else None, 1000 * k, 1, 1) for k in range(1, 9)}
+
+    def add(hours, site):
+        made = (report(trains, toa_ns=MIDNIGHT_NS + hour * HOUR_NS) for hour in hours)
+        shelf.add(
+            *(record(f"{site}{h}", site=site, report=r) for h, r in zip(hours, made, strict=True))
+        )
+
+    add(range(1), "rare")
+    for start, end in [(0, 48), (48, 480)]:
+        add(range(start, end), "north")
+        today, first_day = (timestamp(MIDNIGHT_NS + h * HOUR_NS) for h in (end - 24, 24))
+        asked = [
+            partial(shelf.heard, since=today),
+            partial(shelf.heard, until=first_day),
+            partial(shelf.candidates),
+            partial(queries.train_detail, shelf.db, "north3-1"),
+            *(
+                partial(shelf.trains, limit=20, **wanted)
+                for wanted in (
+                    {},
+                    {"site": "rare"},
+                    {"site": "north", "label": "E5"},
+                    {"site": "rare", "label": "E5"},
+                    {"edge": "e"},
+                    {"candidate": "1"},
+                    {"label": "nobody", "edge": "e"},
+                    {"label": "unknown", "receiver": "none", "candidate": "1", "page": "5.5"},
+                    {"until": first_day},
+                )
+            ),
+        ]
+        costs.append([steps_of(shelf, each) for each in asked])
+    assert (np.array(costs[1]) <= 1.5 * np.array(costs[0]) + 10).all(), costs
+    shelf.db.close()
+
+
+def test_untuned_cut_pulses_group_only_within_a_request(shelf):
+    blind = table([np.nan] * 3, np.nan)
+    shelf.add(*(row_record(blind, [None] * 3, time_ns=MIDNIGHT_NS + 10**6 * k) for k in range(2)))
+    assert [each.sightings for each in shelf.candidates()] == [3, 3]
+
+
+def test_a_long_train_is_found_at_any_time_within_it(shelf):
+    for day in (0, 30):
+        shelf.add(record(report=report({1: ("A", 9000, 1, 1)}, toa_ns=MIDNIGHT_NS + day * DAY_NS)))
+    since, until = (timestamp(MIDNIGHT_NS + day * DAY_NS) for day in (3, 4))
+    assert list(shelf.trains(since=since, until=until)) == ["s-1"]
+    assert not shelf.trains(until=timestamp(MIDNIGHT_NS))
 
 
 def test_pages_of_trains_miss_and_repeat_none(shelf):
@@ -273,12 +338,7 @@ async def test_every_row_comes_back_exactly_whatever_its_columns(shelf, tmp_path
     rng = np.random.default_rng(0)
     rf_mhz, names = rng.uniform(1000, 9000, 25_000), rng.choice(["A", "B", "C"], 25_000)
     sizes = np.r_[0, 1, 2, 3, 500, 25_000]
-    shelf.add(
-        *(
-            row_record(table(rf_mhz[a:b]), names[a:b])
-            for a, b in zip(sizes, sizes[1:], strict=False)
-        )
-    )
+    shelf.add(*(row_record(table(rf_mhz[a:b]), names[a:b]) for a, b in pairwise(sizes)))
     own = FeatureTable({"gain": np.array([1.5, np.nan])}, {"site": Category.of([None, "x"])})
     shelf.add(row_record(own[:1], ["D"]), row_record(own[1:], [None]))
 

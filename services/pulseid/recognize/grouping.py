@@ -16,9 +16,9 @@ OPEN_GROUPS = 4096
 
 # For carrier, PRI and width: how far two windows of one steady emitter may lie apart, as a share
 # of the value. The carrier's covers the drift of cheap oscillators at both ends.
-_DRIFT = np.array([[6e-5], [0.03], [0.12]])
+_DRIFT = np.array([[6e-5], [0.02], [0.06]])
 # A window's mean also wanders, by this share of the range that the window itself spans.
-_WANDER = np.array([[0.5], [0.35], [0.5]])
+_WANDER = np.array([[1.5], [0.15], [0.3]])
 # A group follows a drifting emitter, because its centre averages at most this many members.
 _MEMORY = 64.0
 

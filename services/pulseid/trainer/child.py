@@ -11,7 +11,6 @@ import sys
 import threading
 from collections.abc import Sequence
 from contextlib import closing
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -21,8 +20,10 @@ from pulseid.core.arrays import OnProgress
 from pulseid.core.errors import PulseidError
 from pulseid.core.features import Category, FeatureTable
 from pulseid.core.pulses import Snippet
+from pulseid.learn.models import with_classifier
 from pulseid.model.file import Model
 from pulseid.recognize.enrolment import with_irelnet
+from pulseid.recognize.labelled import TrainingRows
 from pulseid.trainer import examples, waveform_gate
 from pulseid.trainer.plans import Plan, usable_rows
 
@@ -45,8 +46,6 @@ def retrain(
 
 
 def _with_rirda(model: Model, labelled: Labelled, seed: int, on_progress: OnProgress) -> Model:
-    from pulseid.learn.classifier import train_classifier  # TensorFlow takes seconds to load.
-
     tables, names, held, groups = [], [], [], []
     for row, name in labelled:
         if usable := usable_rows(model, examples.decoded(row).features):
@@ -55,20 +54,11 @@ def _with_rirda(model: Model, labelled: Labelled, seed: int, on_progress: OnProg
             names += [name] * int(whole.sum())
             held.append(examples.held_out(row)[0][whole])
             groups.append((row["id"] << 8) + examples.time_blocks(len(table))[whole])
-    trained = train_classifier(
-        FeatureTable.concatenate(tables),
-        Category.of(names),
-        groups=np.concatenate(groups),
-        held_out=np.concatenate(held),
-        seed=seed,
-        base=(model.classifier, model.training["classifier"]) if model.classifier else None,
-        on_progress=on_progress,
+    rows = TrainingRows(
+        FeatureTable.concatenate(tables), Category.of(names), np.concatenate(groups)
     )
-    return replace(
-        model,
-        classifier=trained.classifier,
-        training={**model.training, "classifier": trained.training},
-        metrics={**model.metrics, "classifier": trained.metrics},
+    return with_classifier(
+        model, rows, held_out=np.concatenate(held), seed=seed, on_progress=on_progress
     )
 
 

@@ -12,7 +12,7 @@ from pulseid.core.examples import Examples
 from pulseid.core.features import FeatureTable
 from pulseid.core.trains import Sightings
 from pulseid.trainer.store import Connection
-from pulseid.wire import convert
+from pulseid.wire.signals import examples_to_proto, snippet_from_proto, table_from_proto
 from pulseid.wire.v1 import common_pb2 as pb
 
 _TRAINED_ON, _HELD, _BY_BLOCKS = range(3)
@@ -33,8 +33,8 @@ class Piece:
 
 def from_message(message: pb.Examples) -> Examples:
     """Unlike an enrolment in a model file, these may have the user's own columns."""
-    table = convert.table_from_proto(message.features)
-    snippets = tuple(map(convert.snippet_from_proto, message.snippets))
+    table = table_from_proto(message.features)
+    snippets = tuple(map(snippet_from_proto, message.snippets))
     return Examples(table if len(table) else Sightings.empty().features, snippets)
 
 
@@ -82,7 +82,7 @@ def add(db: Connection, label: int, emitter: int, pieces: Sequence[Piece]) -> No
         choice = np.concatenate([_choose(size, role) for size in sizes]).tolist()
         flags = bytes(_decided(db, key, flag) for key, flag in zip(own, choice, strict=True))
         held += sum(flags)
-        data = convert.examples_to_proto(piece.examples).SerializeToString()
+        data = examples_to_proto(piece.examples).SerializeToString()
         db.execute(
             "INSERT INTO examples VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)",
             (label, piece.train, piece.examples.features.is_standard, *sizes, flags, data),

@@ -8,7 +8,7 @@ from pulseid.model.file import Model
 from pulseid.recognize.enrolment import enrolled, spread_evenly
 from pulseid.recognize.grouping import distances, signatures, typical
 from pulseid.trainer import names, queries
-from pulseid.wire.convert import snippet_to_proto
+from pulseid.wire.signals import snippet_to_proto
 from pulseid.wire.v1 import trainer_pb2 as pb
 
 _SHOWN_SNIPPETS, _NEAREST = 4, 3

@@ -2,7 +2,7 @@
 
 from google.protobuf.timestamp_pb2 import Timestamp
 
-from pulseid.trainer.queries import timestamp
+from pulseid.wire.scalars import timestamp
 from pulseid.wire.v1 import trainer_pb2 as pb
 from pulseid.wire.v1.edge_pb2 import EdgeStatus, ReceiverStatus
 

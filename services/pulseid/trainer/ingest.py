@@ -70,8 +70,8 @@ def _stored(db: Connection, results: Results, edge: str, run: Sequence[Record]) 
     try:
         results.add(edge, run)
         count(db, "stored_records", len(run))
-    except _MALFORMED:
-        _log.debug("a run of records is malformed", exc_info=True)
+    except _MALFORMED as error:
+        _log.warning("malformed records", extra={"edge": edge, "cause": repr(error)})
         db.execute("ROLLBACK TO run")
         results.sightings, stored = sightings, False
     db.execute("RELEASE run")

@@ -16,7 +16,8 @@ from pulseid.recognize.tolerances import logarithms
 from pulseid.trainer import chunks, events, examples, names, queries, trains
 from pulseid.trainer.examples import Piece
 from pulseid.trainer.store import Connection, fact, number_in, page_bounds
-from pulseid.wire.convert import snippet_from_proto
+from pulseid.wire.scalars import timestamp
+from pulseid.wire.signals import snippet_from_proto
 from pulseid.wire.v1 import trainer_pb2 as pb
 
 # One label copies at most this much, spread over all that was heard.
@@ -131,7 +132,7 @@ def _message(row: sqlite3.Row) -> pb.Label:
     return pb.Label(
         id=str(row["id"]),
         name=row["name"] or UNKNOWN,
-        time=queries.timestamp(row["time_ns"]),
+        time=timestamp(row["time_ns"]),
         undone=bool(row["undone"]),
         **{key: row[key] for key in ("source", "source_id", "sightings", "snippets")},
     )

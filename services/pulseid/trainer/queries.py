@@ -1,12 +1,12 @@
 """What the operator reads: emitters by site and time, trains, and candidates."""
 
+import re
 import sqlite3
 from collections.abc import Sequence
 from itertools import islice
 from typing import Any
 
 import numpy as np
-from google.protobuf.timestamp_pb2 import Timestamp
 
 from pulseid.core.arrays import Float64s, Int32s
 from pulseid.core.errors import InputError, NotFoundError
@@ -15,7 +15,8 @@ from pulseid.core.names import UNKNOWN
 from pulseid.core.verdicts import RECOGNIZERS
 from pulseid.trainer import chunks, names, trains
 from pulseid.trainer.schema import DAY_NS, HOUR_NS
-from pulseid.trainer.store import LATEST, Connection, number_in
+from pulseid.trainer.store import LATEST, Connection, bad_page, number_in
+from pulseid.wire.scalars import is_number, timestamp
 from pulseid.wire.v1 import trainer_pb2 as pb
 
 _MOST = 10_000
@@ -34,10 +35,6 @@ TRAIN_ROWS = f"""
 TRAIN_ROWS_BY_ID = TRAIN_ROWS.replace("FROM trains", "FROM trains NOT INDEXED")
 
 
-def timestamp(time_ns: int) -> Timestamp:
-    return Timestamp(seconds=time_ns // 10**9, nanos=time_ns % 10**9)
-
-
 def time_range(wanted: pb.ResultFilter) -> tuple[int, int]:
     """From the first time, and before the second."""
     since, until = (
@@ -50,7 +47,8 @@ def time_range(wanted: pb.ResultFilter) -> tuple[int, int]:
 def _emitters_named(db: Connection, label: str) -> str:
     """A list for SQL. A removed emitter's history keeps its name, so there may be several."""
     rows = db.execute("SELECT id FROM emitters WHERE name = ?", (label,))
-    return "(0)" if label == UNKNOWN else f"({', '.join(str(row[0]) for row in rows)})"
+    ids = [0] if label == UNKNOWN else [row[0] for row in rows] or [-1]
+    return f"({', '.join(map(str, ids))})"
 
 
 def train_filter(db: Connection, wanted: pb.ResultFilter) -> tuple[str, dict[str, Any]]:
@@ -72,18 +70,37 @@ def train_filter(db: Connection, wanted: pb.ResultFilter) -> tuple[str, dict[str
 
 def list_trains(db: Connection, wanted: pb.ResultFilter) -> pb.StoredTrains:
     conditions, values = train_filter(db, wanted)
-    values["limit"] = min(wanted.limit or 100, _MOST)
+    values |= {"limit": min(wanted.limit or 100, _MOST), "last": LATEST}
     if wanted.page:
-        try:
-            values["last"], values["id"] = (int(np.int64(part)) for part in wanted.page.split("."))
-        except (ValueError, OverflowError):
-            raise InputError("The page is not one that a reply gave. Use its next_page.") from None
-        conditions += " AND last_ns <= :last AND (last_ns, trains.id) < (:last, :id)"
-    query = f"{TRAIN_ROWS}{conditions} ORDER BY last_ns DESC, trains.id DESC LIMIT :limit"
-    rows = db.execute(query, values).fetchall()
-    more = len(rows) == values["limit"]
-    next_page = f"{rows[-1]['last_ns']}.{rows[-1]['id']}" if more else ""
-    return pb.StoredTrains(trains=map(stored_train, rows), next_page=next_page)
+        if not (page := re.fullmatch(r"([0-9]{1,19})\.([0-9]{1,18})", wanted.page)):
+            raise bad_page()
+        values |= {"last": min(int(page[1]), LATEST), "id": int(page[2])}
+        conditions += " AND (last_ns < :last OR id < :id)"
+    # Only a long train can begin before `until` and end long after it, so neither search has to
+    # pass over all that was heard since.
+    long = f"last_ns BETWEEN :end AND :last AND last_ns - first_ns > {HOUR_NS}"
+    narrow = wanted.label and (wanted.site or wanted.edge or wanted.receiver)
+    searches = (
+        ("NOT INDEXED", f"id IN (SELECT id FROM trains WHERE {long})"),
+        (
+            "INDEXED BY trains_by_source_and_emitter" if narrow else "",
+            "last_ns <= min(:end - 1, :last)",
+        ),
+    )
+    values["end"] = values["until"] + HOUR_NS
+    rows = [
+        row
+        for index, span in searches
+        for row in db.execute(
+            f"SELECT last_ns, id FROM trains {index} WHERE NOT merged_into AND {span}{conditions}"
+            " ORDER BY last_ns DESC, id DESC LIMIT :limit",
+            values,
+        )
+    ][: values["limit"]]
+    return pb.StoredTrains(
+        trains=trains_by_id(db, [row["id"] for row in rows]),
+        next_page="{}.{}".format(*rows[-1]) if len(rows) == values["limit"] else "",
+    )
 
 
 def trains_by_id(db: Connection, ids: Sequence[int]) -> list[pb.StoredTrain]:
@@ -94,8 +111,7 @@ def trains_by_id(db: Connection, ids: Sequence[int]) -> list[pb.StoredTrain]:
 def find_train(db: Connection, public_id: str) -> int:
     """The row of a train, or of the train that has absorbed it."""
     stream, _, number = public_id.rpartition("-")
-    valid = number.isascii() and number.isdigit() and len(number) < 19
-    if not (found := valid and trains.Ids(db, stream, {})[int(number)]):
+    if not (found := is_number(number) and trains.Ids(db, stream, {})[int(number)]):
         raise NotFoundError(
             f"There is no train {public_id[:80]!r}. Its edge may not have reported it yet, or it "
             "has expired. See `pulseid results trains`."
@@ -205,13 +221,14 @@ def list_emitters(db: Connection, wanted: pb.ResultFilter) -> pb.HeardEmitters:
 
 
 def _heard(db: Connection, row: sqlite3.Row) -> pb.HeardEmitter:
-    # The inner query bounds the search, where other sites have heard the emitter ever since.
-    train = db.execute(
-        f"""{TRAIN_ROWS} AND site = ?2 AND trains.id IN (
-            SELECT id FROM trains WHERE emitter = ?1 AND last_ns >= ?3 ORDER BY last_ns LIMIT 200
-        ) ORDER BY last_ns""",
-        (row["emitter"], row["site"], row["last_ns"]),
-    ).fetchone()
+    # The search is bounded, since this site's train may have expired while others' have not.
+    later = db.execute(
+        "SELECT trains.id, site FROM trains CROSS JOIN sources ON sources.id = source"
+        " WHERE emitter = ? AND last_ns >= ? AND NOT merged_into ORDER BY last_ns LIMIT 200",
+        (row["emitter"], row["last_ns"]),
+    )
+    own = next((each["id"] for each in later if each["site"] == row["site"]), 0)
+    train = db.execute(f"{TRAIN_ROWS} AND trains.id = ?", (own,)).fetchone()
     return pb.HeardEmitter(
         label=names.emitter_name(db, row["emitter"]),
         site=row["site"],

@@ -17,7 +17,8 @@ from pulseid.trainer import candidates, chunks, names, trains
 from pulseid.trainer.runs import MINUTE_NS, is_rows, joined_report, joined_rows
 from pulseid.trainer.schema import DAY_NS
 from pulseid.trainer.store import LATEST, Connection
-from pulseid.wire import convert
+from pulseid.wire.reports import report_from_proto, verdicts_from_proto
+from pulseid.wire.signals import snippet_from_proto, snippet_to_proto, table_from_proto
 from pulseid.wire.v1.edge_pb2 import Record
 from pulseid.wire.v1.trainer_pb2 import PulseRun
 
@@ -46,9 +47,9 @@ class Results:
         if is_rows(last):
             self._add_rows(run, source)
             return
-        reports = [convert.report_from_proto(joined_report([record.report for record in run]))]
+        reports = [report_from_proto(joined_report([record.report for record in run]))]
         if last.HasField("provisional"):
-            reports.append(convert.report_from_proto(last.provisional))
+            reports.append(report_from_proto(last.provisional))
         newest_ns = max(int(each.trains.last_ns.max(initial=-LATEST)) for each in reports)
         utc = _clock(newest_ns, last.time_ns)
         retracted = trains.retract(self.db, last.stream_id)
@@ -112,16 +113,16 @@ class Results:
         self.sightings += 0 if provisional else len(seen)
         self.changed.update(dict.fromkeys(row["id"] for row in stored))
         for number, snippets in report.snippets.items():
-            trains.add_snippets(db, ids[number], map(convert.snippet_to_proto, snippets))
+            trains.add_snippets(db, ids[number], map(snippet_to_proto, snippets))
         self._add_excerpts(report, ids, utc)
 
     def _group_trains(self, young: Iterable[int], train: Int64s, numbers: Float64s) -> None:
         for each in young:
-            group = self._assign(typical(numbers[train == each])[:, None])[0]
+            group = self._assign(signatures(typical(numbers[train == each])[:, None]))[0]
             self.db.execute("UPDATE trains SET grouped = ? WHERE id = ?", (int(group), int(each)))
 
-    def _assign(self, numbers: Float64s) -> Int64s:
-        found = candidates.assign(self.db, self.groups, signatures(numbers))
+    def _assign(self, signature: Float64s) -> Int64s:
+        found = candidates.assign(self.db, self.groups, signature)
         self.grouped.update(found.tolist())
         return found
 
@@ -149,8 +150,8 @@ class Results:
         db, last = self.db, run[-1]
         version = last.model.version
         table_message, verdicts_message = joined_rows(run)
-        table = convert.table_from_proto(table_message)
-        verdicts = convert.verdicts_from_proto(verdicts_message, len(table) or None)
+        table = table_from_proto(table_message)
+        verdicts = verdicts_from_proto(verdicts_message, len(table) or None)
         if not len(verdicts):
             return
         packed = chunks.pack(db, table, verdicts, version)
@@ -160,7 +161,11 @@ class Results:
         verdict, group = rows["best"] * rows["known"], np.zeros(len(rows), np.int64)
         if table.is_standard:
             numbers, types = table.standard_arrays()
-            group[verdict == 0] = self._assign(numbers[:, verdict == 0])
+            signature = signatures(numbers[:, verdict == 0])
+            # A width alone says too little, so untuned cut pulses group only within a request.
+            blind = np.isnan(signature[:, :2]).all(axis=1)
+            signature[blind, 0], signature[blind, 3] = rows["last_ns"][verdict == 0][blind], 0
+            group[verdict == 0] = self._assign(signature)
         number, first, position = np.unique(
             np.where(verdict, 2 * verdict, 2 * group + 1), return_index=True, return_inverse=True
         )
@@ -191,7 +196,7 @@ class Results:
         chunks.add(db, packed, train, version, False)
         for record, start in zip(run, np.cumsum([0, *sizes]).tolist(), strict=False):
             for row, snippet in enumerate(record.snippets, start):
-                convert.snippet_from_proto(snippet)
+                snippet_from_proto(snippet)
                 trains.add_snippets(db, int(train[row]), [snippet])
         self.sightings += len(rows)
         self.changed.update(dict.fromkeys(ids))

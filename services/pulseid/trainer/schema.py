@@ -3,7 +3,7 @@
 HOUR_NS = 3_600 * 10**9
 DAY_NS = 24 * HOUR_NS
 
-_RESULTS = """
+_RESULTS = f"""
 -- Counters, and positions in queues.
 CREATE TABLE facts (name TEXT PRIMARY KEY, value INTEGER NOT NULL) WITHOUT ROWID;
 INSERT INTO facts VALUES ('store', abs(random() >> 11));
@@ -48,6 +48,8 @@ CREATE TABLE trains (
 CREATE INDEX trains_by_time ON trains (last_ns);
 CREATE INDEX trains_by_source ON trains (source, last_ns);
 CREATE INDEX trains_by_emitter ON trains (emitter, last_ns);
+CREATE INDEX trains_by_source_and_emitter ON trains (source, emitter, last_ns);
+CREATE INDEX trains_long ON trains (last_ns) WHERE last_ns - first_ns > {HOUR_NS};
 CREATE INDEX trains_by_candidate ON trains (candidate, last_ns) WHERE candidate > 0;
 CREATE INDEX trains_merged ON trains (merged_into) WHERE merged_into > 0;
 CREATE INDEX trains_provisional ON trains (stream) WHERE provisional;

@@ -17,7 +17,8 @@ from pulseid.sim.impairments import add_noise
 from pulseid.sim.scene import simulate_scene
 from pulseid.trainer.publisher import Publisher
 from pulseid.trainer.uplink import Uplink
-from pulseid.wire import convert
+from pulseid.wire.reports import verdicts_from_proto
+from pulseid.wire.signals import pulses_to_proto, snippets_to_proto, table_to_proto
 from pulseid.wire.status import error_from
 from pulseid.wire.v1 import trainer_pb2 as pb
 from pulseid.wire.v1.edge_pb2 import Reply, Request
@@ -74,17 +75,17 @@ def probes(model: Model, seed: int) -> list[Probe]:
     found = []
     for name in rng.permutation(np.array(model.names, object))[:_EMITTERS]:
         if name in tables:
-            table = convert.table_to_proto(_new_rows(tables[name], rng))
+            table = table_to_proto(_new_rows(tables[name], rng))
             found.append(Probe(name, Request(features=table)))
         if shots := everyone[name].snippets if name in everyone else ():
             chosen = [shots[at] for at in rng.integers(len(shots), size=_SHOTS)]
             noisy = [replace(s, samples=add_noise(s.samples, _SNR_DB, rng)) for s in chosen]
-            found.append(Probe(name, Request(snippets=convert.snippets_to_proto(noisy))))
+            found.append(Probe(name, Request(snippets=snippets_to_proto(noisy))))
     columns = {*classifier.numbers, *classifier.categories} if classifier else set()
     if columns <= {*STANDARD_NUMBERS, *STANDARD_CATEGORIES}:
         strangers = invent_emitters(_STRANGERS, int(rng.integers(1 << 32, 1 << 62)))
         pulses, _ = simulate_scene(strangers, 0.25, seed)
-        found.append(Probe(UNKNOWN, Request(pulses=convert.pulses_to_proto(pulses))))
+        found.append(Probe(UNKNOWN, Request(pulses=pulses_to_proto(pulses))))
     return found
 
 
@@ -114,9 +115,7 @@ def score(
                 f"The edge {edge!r} changed its model during the test. Repeat it."
             )
         verdicts = reply.report.verdicts if reply.HasField("report") else reply.verdicts
-        answers.setdefault(probe.name, []).extend(
-            convert.verdicts_from_proto(verdicts).label.tolist()
-        )
+        answers.setdefault(probe.name, []).extend(verdicts_from_proto(verdicts).label.tolist())
     report = pb.SelfTestReport(edge=edge, model_version=version, passed=True)
     findings = []
     strangers = answers.pop(UNKNOWN, None)

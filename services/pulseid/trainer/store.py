@@ -10,6 +10,7 @@ from typing import Concatenate, ParamSpec, TypeVar
 from pulseid.core.errors import InputError, NotFoundError
 from pulseid.runtime.sqlite import Database, open_database, storage_errors
 from pulseid.trainer.schema import MIGRATIONS
+from pulseid.wire.scalars import is_number
 
 _Arguments = ParamSpec("_Arguments")
 _Result = TypeVar("_Result")
@@ -94,14 +95,17 @@ def count(db: Connection, name: str, more: int) -> None:
 
 def number_in(text: str, what: str) -> int:
     """An id that a caller gave as text."""
-    if not (text.isascii() and text.isdigit() and len(text) < 19):
+    if not is_number(text):
         raise NotFoundError(f"There is no {what} {text[:80]!r}. Its id is a number.")
     return int(text)
 
 
 def page_bounds(page: str, limit: int) -> tuple[int, int]:
     """The id below which a page starts, and its length."""
-    try:
-        return number_in(page, "page") if page else LATEST, min(limit or _PAGE, _LONGEST_PAGE)
-    except NotFoundError:
-        raise InputError("The page is not one that a reply gave. Use its next_page.") from None
+    if page and not is_number(page):
+        raise bad_page()
+    return int(page or LATEST), min(limit or _PAGE, _LONGEST_PAGE)
+
+
+def bad_page() -> InputError:
+    return InputError("The page is not one that a reply gave. Use its next_page.")

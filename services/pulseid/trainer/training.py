@@ -44,12 +44,12 @@ async def run_child(
     try:
         await asyncio.to_thread(base.save, folder / "base")
         write_atomically(folder / "plan", plan.to_json().encode())
-        threads = str(max(1, (os.cpu_count() or 1) // 2))
+        threads = str(max(1, len(os.sched_getaffinity(0)) // 2))
         child = await asyncio.create_subprocess_exec(
             *(sys.executable, "-P", "-m", "pulseid.trainer.child", database, folder),
             stdin=asyncio.subprocess.PIPE,
             stdout=asyncio.subprocess.PIPE,
-            env={"TF_NUM_INTRAOP_THREADS": threads, "TF_CPP_MIN_LOG_LEVEL": "3", **os.environ},
+            env={"TF_NUM_INTRAOP_THREADS": threads, **os.environ},
             start_new_session=True,
         )
         assert child.stdout

@@ -6,6 +6,7 @@ from contextlib import aclosing, suppress
 from typing import Any
 
 from pulseid.core.errors import InputError, UnavailableError
+from pulseid.wire.scalars import is_number
 from pulseid.wire.status import translated
 from pulseid.wire.v1.trainer_pb2 import Event, Id
 
@@ -33,7 +34,7 @@ def open_redis(url: str) -> Any:
 
 
 def check_event_id(text: str) -> None:
-    if text and not (text.isascii() and text.isdigit() and len(text) < 19):
+    if text and not is_number(text):
         raise InputError(f"{text[:40]!r} is not the id of an event. Give the last one received.")
 
 
