@@ -1,9 +1,13 @@
 import json
 import resource
+import shutil
 import subprocess
 import sys
+from contextlib import ExitStack, suppress
+from itertools import takewhile
 
 import httpx
+import numpy as np
 import psutil
 import pytest
 
@@ -11,9 +15,10 @@ from pulseid.core.errors import StorageError
 from pulseid.edge.spool_store import MIGRATIONS
 from pulseid.runtime.processes import free_port
 from pulseid.runtime.sqlite import open_database
+from pulseid.runtime.tokens import Role
 from pulseid.wire.v1.edge_pb2 import Record
 from tests.edge.rig import model, rows, scene
-from tests.system import System
+from tests.system import System, eventually
 
 
 @pytest.fixture
@@ -93,3 +98,37 @@ def test_a_wrong_setting_is_bad_input(tmp_path):
     ]
     result = subprocess.run(command, capture_output=True, text=True)
     assert result.returncode == 2 and "host:port" in result.stderr
+
+
+def test_a_spool_that_filled_its_disk_empties_when_the_trainer_is_back(system, tmp_path):
+    """The edge runs in a private mount namespace, on a real file system of 24 MB."""
+    (disk := tmp_path / "disk").mkdir()
+    small = [
+        "unshare",
+        "-rm",
+        "sh",
+        "-c",
+        'mount -t tmpfs -o size=24m none "$0" && exec "$@"',
+        disk,
+    ]
+    if not shutil.which("unshare") or subprocess.run([*small, "true"]).returncode:
+        pytest.skip("this machine does not allow mount namespaces")
+    options = {"data-dir": disk, "credentials": system.issue(Role.EDGE, "small")}
+    options |= {"model": tmp_path / "model", "listen": system.addresses["edge"]}
+    options |= {peer: system.addresses[peer] for peer in ("registry", "trainer")}
+    command = [sys.executable, "-m", "pulseid", "edge", *(f"--{k}={v}" for k, v in options.items())]
+    table = rows()[0][np.arange(2_000) % 97]
+
+    def stored():
+        with suppress(StorageError):
+            return receiver.identify(table)
+
+    with (
+        subprocess.Popen([*small, *command]) as edge,
+        ExitStack() as stack,
+        system.receiver("rx", patience_s=480) as receiver,
+    ):
+        stack.callback(edge.terminate)
+        assert 20 < len(list(takewhile(bool, (stored() for _ in range(200))))) < 200
+        system.launch("registry", "trainer")
+        assert all(eventually(stored) for _ in range(150))

@@ -27,7 +27,7 @@ def test_every_record_is_delivered_or_counted_and_never_both(steps):
             elif step == "ack":
                 acknowledged = sent
             else:
-                totals = store.append(db, "id", [Spooled(bytes(step), 3)], [], 1_000)
+                totals = store.append(db, "id", [Spooled(bytes(step), 3)], [], 1_000, 1 << 30)
                 accepted += 1
                 assert totals.size_bytes <= 1_000
             held = db.execute("SELECT count(*), total(length(record)) FROM records").fetchone()
@@ -39,7 +39,9 @@ def test_every_record_is_delivered_or_counted_and_never_both(steps):
 def test_the_oldest_replies_are_forgotten_first():
     with closing(open_database(":memory:", store.MIGRATIONS)) as db:
         for k in range(20):
-            store.append(db, "id", [], [Remembered(bytes([k]), b"d", bytes(872))], 4 * 5_000)
+            store.append(
+                db, "id", [], [Remembered(bytes([k]), b"d", bytes(872))], 4 * 5_000, 1 << 30
+            )
         assert [k for k in range(20) if store.recall(db, bytes([k]))] == [15, 16, 17, 18, 19]
 
 

@@ -1,6 +1,5 @@
 """`pulseid edge`."""
 
-import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -39,11 +38,12 @@ def edge(
 ) -> None:
     """Run the edge daemon. Each option can also be a PULSEID_* environment variable."""
     options = locals().copy()
-    # Numba looks for BLAS by importing this, and with it much of SciPy. No kernel uses BLAS.
-    sys.modules["scipy.linalg.cython_blas"] = None  # type: ignore[assignment]
+    from pulseid.core.jit import load_without_blas
     from pulseid.edge.service import serve
     from pulseid.edge.settings import EdgeSettings
     from pulseid.runtime.service import run_service
     from pulseid.runtime.settings import load_settings
 
-    run_service("edge", serve, load_settings(EdgeSettings, **options))
+    settings = load_settings(EdgeSettings, **options)
+    load_without_blas()
+    run_service("edge", serve, settings)

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import secrets
+import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
@@ -13,6 +14,7 @@ from pulseid.edge.spool_store import Remembered, Spooled
 from pulseid.runtime.sqlite import Database
 from pulseid.wire.v1.edge_pb2 import Records
 
+_RESERVE_BYTES = 32 * MIB
 _log = logging.getLogger(__name__)
 
 
@@ -70,12 +72,25 @@ class Spool:
         if self._writer is not None:
             await self._writer
 
+    def _room(self) -> int:
+        """Deleting takes space too, so a spool that had filled the disk could never be emptied.
+
+        What is written lies in SQLite's log as well as in its file, for a while; hence the half.
+        """
+        disk = shutil.disk_usage(self._db.path.parent)
+        return max(0, disk.free - min(_RESERVE_BYTES, disk.total // 2)) // 2
+
     async def _write(self) -> None:
         while group := self._next:
             self._next = None
             try:
                 totals = await self._db.run(
-                    store.append, self._id, group.records, group.replies, self._limit_bytes
+                    store.append,
+                    self._id,
+                    group.records,
+                    group.replies,
+                    self._limit_bytes,
+                    self._room(),
                 )
             except Exception as error:
                 if not self.error:

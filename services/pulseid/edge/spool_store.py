@@ -25,6 +25,7 @@ MIGRATIONS = (
 )
 # What a remembered reply takes besides its own bytes: the key, twice, and the digest.
 _REPLY_OVERHEAD = 128
+_PAGE_BYTES = 4096
 
 
 @dataclass(frozen=True, slots=True)
@@ -67,8 +68,15 @@ def append(
     records: Sequence[Spooled],
     replies: Sequence[Remembered],
     limit_bytes: int,
+    room_bytes: int,
 ) -> Totals:
-    """Add records, dropping the oldest past `limit_bytes`. Replies get a quarter as much again."""
+    """Add records, dropping the oldest past `limit_bytes`. Replies get a quarter as much again.
+
+    The file grows by at most `room_bytes`; past that, only the pages of deleted rows are used.
+    """
+    (pages,) = db.execute("PRAGMA page_count").fetchone()
+    pages += room_bytes // _PAGE_BYTES
+    db.execute(f"PRAGMA max_page_count = {min(pages, 1 << 30)}")
     before = totals(db)
     numbered = enumerate(records, before.last_sequence + 1)
     rows = [(number, spool_id, each.sightings, each.record) for number, each in numbered]
@@ -81,7 +89,8 @@ def append(
     if now.size_bytes > limit_bytes:
         now = _drop_oldest(db, now, limit_bytes)
     if replies:
-        now = now._replace(reply_bytes=_remember(db, replies, now.reply_bytes, limit_bytes // 4))
+        share = min(limit_bytes, pages * _PAGE_BYTES) // 4
+        now = now._replace(reply_bytes=_remember(db, replies, now.reply_bytes, share))
     return _save(db, now)
 
 

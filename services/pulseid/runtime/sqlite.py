@@ -75,6 +75,7 @@ class Database:
     """A connection with a thread of its own, so that the event loop never waits for the disk."""
 
     def __init__(self, path: Path, migrations: Sequence[str]) -> None:
+        self.path = path
         self._connection = open_database(path, migrations)
         self._thread = ThreadPoolExecutor(1, thread_name_prefix=path.stem)
 

@@ -7,7 +7,7 @@ import numpy as np
 from pulseid.core import limits
 from pulseid.core.errors import InputError, LimitError
 from pulseid.core.examples import Examples
-from pulseid.core.features import MISSING, Category, FeatureTable
+from pulseid.core.features import MAX_FEATURE, MISSING, Category, FeatureTable
 from pulseid.core.pulses import MAX_RF_HZ, Pulses, Samples, Snippet
 from pulseid.core.trains import Sightings
 from pulseid.formats.samples import check_finite
@@ -27,7 +27,6 @@ from pulseid.wire.v1 import common_pb2 as pb
 
 _REQUIRED = {"toa_ns": INT64, "rf_hz": FLOAT64, "pw_ns": FLOAT64}
 _OPTIONAL = dict.fromkeys(("amplitude_db", "aoa_deg", "bandwidth_hz", "snr_db"), FLOAT32)
-MAX_FEATURE = 1e30
 
 
 def check_rows(rows: int) -> None:
