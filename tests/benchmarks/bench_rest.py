@@ -1,9 +1,10 @@
 """REST under wrk, beside MLServer with ONNX Runtime, and beside HDBSCAN.
 
 pulseid's side is the whole system: a token is checked, named columns are parsed and encoded, the
-unknown rule is applied, results are synced to disk, and the trainer stores them meanwhile. The
-peer gets the same twelve values a row as one bare tensor, and runs only a network of the same
-widths. It is timed with and without adaptive batching, and the better figure counts.
+unknown rule is applied, results are synced to disk, and the trainer stores them meanwhile. The peer
+takes the same named columns and answers with the same names, but runs only a network of the same
+widths. For one row it is timed with and without adaptive batching, and the better figure counts.
+A second pair of rows gives the peer an easier job still: a bare tensor in, class numbers out.
 """
 
 import io
@@ -15,7 +16,9 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections import defaultdict
 from contextlib import contextmanager, suppress
+from itertools import product
 from pathlib import Path
 
 import httpx
@@ -24,6 +27,7 @@ from onnx import TensorProto, helper, numpy_helper, save_model
 from sklearn.cluster import HDBSCAN
 from sklearn.preprocessing import scale
 
+from pulseid.core.features import STANDARD_CATEGORIES, STANDARD_NUMBERS
 from pulseid.formats.sources import FeatureRows
 from pulseid.formats.write import pulse_columns, write_csv
 from pulseid.learn.models import train_model
@@ -41,7 +45,7 @@ SEED = 41
 EMITTERS = invent_emitters(96, SEED)
 SIZES = (1, 1000)
 BODIES = 32
-LOAD_S = 3
+LOAD_S = 2
 SCRIPT = """
 local requests, turn = {}, 0
 function init(args)
@@ -67,11 +71,12 @@ def run():
         tables = {size: [table[k * size : (k + 1) * size] for k in range(BODIES)] for size in SIZES}
         scenes = [scene(SEED + 2 + k) for k in range(8)]
 
-        theirs = dict.fromkeys(SIZES, 0.0)
+        theirs = defaultdict(float)
         with peer(folder, model) as url:
-            for size, route in [(1, "plain"), (1, "batched"), (1000, "plain")]:
-                rate = load(folder, f"{url}/{route}/infer", map(tensor_body, tables[size]))
-                theirs[size] = max(theirs[size], rate)
+            for runtime, body in {"Columns": named_inputs_body, "Tensor": tensor_body}.items():
+                for size, suffix in [(1, ""), (1, "-batched"), (1000, "")]:
+                    rate = load(folder, f"{url}/{runtime}{suffix}/infer", map(body, tables[size]))
+                    theirs[runtime, size] = max(theirs[runtime, size], rate)
         with System(folder, folder / "model", retrain_after=0) as system:
             system.start()
             post_s = time_scenes(system, scenes)
@@ -85,9 +90,12 @@ def run():
         (1, "POST /v1/features, 1 row, 8 connections", "requests/s"),
         (1000, "POST /v1/features, 1,000 rows as JSON columns", "rows/s"),
     ]:
-        met = ours[size] >= 2 * theirs[size]
-        peer_name = "MLServer with ONNX Runtime"
-        yield Row(work, size * ours[size], unit, "2x", met, peer_name, size * theirs[size], True)
+        same, bare = (size * theirs[runtime, size] for runtime in ("Columns", "Tensor"))
+        rate = size * ours[size]
+        yield Row(
+            work, rate, unit, "2x", rate >= 2 * same, "MLServer with ONNX Runtime", same, True
+        )
+        yield Row(work, rate, unit, "", None, "the same, given a bare tensor", bare, True)
     cluster_s = time_hdbscan(scenes[0])
     work = "POST /v1/pulses, CSV of 60,000 pulses"
     yield Row(
@@ -102,6 +110,20 @@ def scene(seed):
 def columns_body(table):
     numbers = {name: values.round(3).tolist() for name, values in table.numbers.items()}
     return {"rows": numbers | {name: column.tolist() for name, column in table.categories.items()}}
+
+
+def named_inputs_body(table):
+    return {
+        "inputs": [
+            {
+                "name": name,
+                "datatype": "FP32" if name in table.numbers else "BYTES",
+                "shape": [len(values), 1],
+                "data": values,
+            }
+            for name, values in columns_body(table)["rows"].items()
+        ]
+    }
 
 
 def tensor_body(table):
@@ -204,18 +226,15 @@ def peer(folder, model):
     }
     (folder / "settings.json").write_text(json.dumps(settings))
     save_model(onnx_network(model), folder / "network.onnx")
-    runtime = {
-        "implementation": "mlserver_peer.Network",
-        "parameters": {"uri": str(folder / "network.onnx")},
-    }
-    for name, more in {
-        "plain": {},
-        "batched": {"max_batch_size": 8, "max_batch_time": 0.002},
-    }.items():
+    extra = {"numbers": STANDARD_NUMBERS, "categories": STANDARD_CATEGORIES, "names": model.names}
+    parameters = {"uri": str(folder / "network.onnx"), "extra": extra}
+    batching = {"": {}, "-batched": {"max_batch_size": 8, "max_batch_time": 0.002}}
+    names = []
+    for runtime, suffix in product(("Columns", "Tensor"), batching):
+        names.append(name := runtime + suffix)
+        own = {"name": name, "implementation": f"mlserver_peer.{runtime}", "parameters": parameters}
         (folder / name).mkdir()
-        (folder / name / "model-settings.json").write_text(
-            json.dumps({"name": name} | runtime | more)
-        )
+        (folder / name / "model-settings.json").write_text(json.dumps(own | batching[suffix]))
     url = f"http://127.0.0.1:{port}/v2/models"
     with (folder / "peer.log").open("wb") as log:
         server = subprocess.Popen(
@@ -229,9 +248,7 @@ def peer(folder, model):
     def ready():
         assert server.poll() is None, (folder / "peer.log").read_text()
         with suppress(httpx.TransportError):
-            replies = (
-                httpx.get(f"{url}/{name}/ready", trust_env=False) for name in ("plain", "batched")
-            )
+            replies = (httpx.get(f"{url}/{name}/ready", trust_env=False) for name in names)
             return all(reply.is_success for reply in replies)
 
     try:

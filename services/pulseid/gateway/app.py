@@ -6,9 +6,11 @@ from typing import Any
 
 from fastapi import FastAPI, Request
 from fastapi.exceptions import RequestValidationError
+from fastapi.routing import APIRoute
 from fastapi.staticfiles import StaticFiles
 from starlette.exceptions import HTTPException
 from starlette.responses import FileResponse, Response
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from pulseid.core.errors import InputError, NotFoundError
 from pulseid.gateway.backends import Backends
@@ -28,6 +30,25 @@ class _Application(FastAPI):
         return description
 
 
+class _ShortCut:
+    """Calls the identifying routes directly. They take the raw request and give a response, so
+    FastAPI's routing and injection would only add to their time.
+    """
+
+    def __init__(self, app: ASGIApp) -> None:
+        self._app = app
+        self._routes = {r.path: r for r in identify.router.routes if isinstance(r, APIRoute)}
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        route = self._routes.get(scope["path"])
+        if route is None or scope["method"] != "POST":
+            await self._app(scope, receive, send)
+        else:
+            scope["route"] = route
+            response = await route.endpoint(Request(scope, receive))
+            await response(scope, receive, send)
+
+
 def create_app(backends: Backends) -> FastAPI:
     app = _Application(
         title="pulseid",
@@ -37,13 +58,14 @@ def create_app(backends: Backends) -> FastAPI:
         docs_url=None,
         redoc_url=None,
         redirect_slashes=False,
+        telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
         responses={"default": {"model": Problem, "description": "A refusal."}},
         generate_unique_id_function=lambda route: route.name,
         exception_handlers={HTTPException: _no_route, RequestValidationError: _invalid},
     )
     app.state.backends = backends
+    app.add_middleware(_ShortCut)
     app.add_middleware(Guard, credentials=backends.credentials)
-    # Routes are tried in order, so the busiest come first.
     for topic in (identify, results, events, labels, models, edges, health):
         app.include_router(topic.router)
     app.add_route("/", _console, ["GET"], include_in_schema=False)

@@ -7,11 +7,11 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import count
+from typing import NamedTuple
 
 from pulseid.core.errors import PulseidError, UnavailableError
 from pulseid.wire.edge_client import EdgeClient
 from pulseid.wire.registry_client import RegistryClient
-from pulseid.wire.v1.edge_pb2 import ModelInfo
 
 _CHECK_S = 1.0
 _RECHECK_S = 0.1
@@ -21,30 +21,38 @@ _ROLLOUT_S = 10.0
 _log = logging.getLogger(__name__)
 
 
+class Needs(NamedTuple):
+    """The columns that a model reads from a feature table. Without RIR-DA there are none."""
+
+    numbers: tuple[str, ...]
+    categories: tuple[str, ...]
+
+
 @dataclass(eq=False)
 class Edge:
-    """`model` is what it last said that it serves, and None while it does not answer."""
+    """`needs` are those of the model that it last served, and None while it does not answer."""
 
     address: str
     client: EdgeClient
-    model: ModelInfo | None = None
+    needs: Needs | None = None
 
-    async def describe(self) -> ModelInfo:
+    async def describe(self) -> Needs:
         try:
             async with asyncio.timeout(_ANSWER_S):
-                self.model = await self.client.describe()
+                model = await self.client.describe()
         except (PulseidError, TimeoutError) as error:
-            if self.model is not None:
+            if self.needs is not None:
                 _log.warning("an edge is away", extra={"edge": self.address, "cause": str(error)})
-            self.model = None
+            self.needs = None
             raise UnavailableError(str(error) or "The edge does not answer in time.") from None
-        return self.model
+        self.needs = Needs(tuple(model.numbers), tuple(model.categories))
+        return self.needs
 
     async def watch(self) -> None:
         while True:
             with suppress(UnavailableError):
                 await self.describe()
-            await asyncio.sleep(_CHECK_S if self.model else _RECHECK_S)
+            await asyncio.sleep(_CHECK_S if self.needs else _RECHECK_S)
 
 
 class Edges:
@@ -54,7 +62,7 @@ class Edges:
 
     @property
     def ready(self) -> list[Edge]:
-        return [edge for edge in self._edges if edge.model]
+        return [edge for edge in self._edges if edge.needs]
 
     def choose(self, receiver: str, idempotency_key: str) -> Edge:
         """A receiver, or else a key, always has the same edge, even while that edge is away.

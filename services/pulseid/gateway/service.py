@@ -11,6 +11,7 @@ import uvicorn
 from pulseid.core.errors import ConflictError
 from pulseid.gateway.app import create_app
 from pulseid.gateway.backends import open_backends
+from pulseid.gateway.protocol import OnePacketProtocol
 from pulseid.gateway.settings import GatewaySettings
 from pulseid.runtime.addresses import Address, is_loopback
 from pulseid.runtime.credentials import credentials_for
@@ -40,7 +41,7 @@ async def serve(settings: GatewaySettings) -> None:
         async with open_backends(settings, credentials) as backends:
             config = uvicorn.Config(
                 create_app(backends),
-                http="httptools",
+                http=OnePacketProtocol,
                 ws="none",
                 lifespan="off",
                 log_config=None,

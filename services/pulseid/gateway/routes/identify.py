@@ -16,13 +16,12 @@ from pulseid.formats.sources import FeatureRows, PulseList, PulseStack, Recordin
 from pulseid.formats.tables import empty_pulse_list
 from pulseid.gateway import shapes
 from pulseid.gateway.answers import rows_answer, trains_answer
-from pulseid.gateway.edges import Edge
+from pulseid.gateway.edges import Edge, Needs
 from pulseid.gateway.encoding import Json, json_response
 from pulseid.gateway.routes.common import Text, gives, topic
 from pulseid.gateway.uploads import FileQuery, Upload, query_of, takes_file, upload_of
 from pulseid.runtime.tokens import Role
 from pulseid.wire.edge_client import EdgeClient
-from pulseid.wire.v1.edge_pb2 import ModelInfo
 
 router = topic("Identify")
 
@@ -105,31 +104,24 @@ async def _identify(request: Request, table: _Table, route: str | None) -> Respo
     upload = await upload_of(request, query)
     fields = {"receiver": query.receiver, "site": query.site, "idempotency_key": key}
 
-    async def attempt(model: ModelInfo) -> Response:
-        source = await _read(upload, _options(query, table, _columns(model)), query, route)
+    async def attempt(needs: Needs) -> Response:
+        source = await _read(upload, _options(query, table, needs), query, route)
         return await _answer(edge.client, source, query, fields)
 
-    model = edge.model or await edge.describe()
+    needs = edge.needs or await edge.describe()
     try:
-        return await attempt(model)
+        return await attempt(needs)
     except InputError:
         # The edge may have just swapped to a model with other columns. A refusal stores nothing.
-        if table == "pulses" or _columns(newer := await edge.describe()) == _columns(model):
+        if table == "pulses" or (newer := await edge.describe()) == needs:
             raise
     return await attempt(newer)
 
 
-def _columns(model: ModelInfo) -> tuple[tuple[str, ...], tuple[str, ...]]:
-    return tuple(model.numbers), tuple(model.categories)
-
-
 @lru_cache(maxsize=256)
-def _options(
-    query: FileQuery, table: _Table, columns: tuple[tuple[str, ...], tuple[str, ...]]
-) -> ReadOptions:
-    numbers, categories = columns
-    features = (*numbers, *categories) or None
-    return query.read_options(expect=table, features=features, categories=categories)
+def _options(query: FileQuery, table: _Table, needs: Needs) -> ReadOptions:
+    features = (*needs.numbers, *needs.categories) or None
+    return query.read_options(expect=table, features=features, categories=needs.categories)
 
 
 async def _read(

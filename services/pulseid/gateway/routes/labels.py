@@ -40,6 +40,7 @@ class Name(Strict):
 
 
 Naming = Annotated[Name, Body(openapi_examples=example({"name": "Harbour radar"}))]
+Renaming = Annotated[Name, Body(openapi_examples=example({"name": "Harbour north"}))]
 
 
 @router.get("/v1/gallery", summary="List emitters", responses=gives(pb.GalleryEmitters))
@@ -80,7 +81,7 @@ async def show_emitter(system: System, name: EmitterName) -> Response:
 
 
 @router.patch("/v1/gallery/{name:path}", summary="Rename an emitter", responses=_OUTCOME)
-async def rename_emitter(system: System, name: EmitterName, new: Naming) -> Response:
+async def rename_emitter(system: System, name: EmitterName, new: Renaming) -> Response:
     request = pb.RenameRequest(name=name, new_name=new.name)
     return await rolled_out(system, await ask(system.trainer.Rename, request))
 
