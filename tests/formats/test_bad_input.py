@@ -66,10 +66,11 @@ def read_all(data, options=RATE, **named):
 
 
 @pytest.mark.parametrize("form", SOUND)
-def test_cut_and_altered_files(form, rounds=150):
+def test_cut_and_altered_files(form):
     sound, rng = SOUND[form](), np.random.default_rng(0)
     assert read_all(sound) is not None
-    for _ in range(rounds):
+    # Each Parquet file starts a process.
+    for _ in range(4 if form == "parquet" else 150):
         data = np.frombuffer(sound, np.uint8).copy()
         places = rng.integers(len(data), size=rng.integers(1, 4))
         data[places] = rng.choice(

@@ -42,7 +42,7 @@ def test_only_the_wanted_columns_are_read_under_the_models_names():
     options = ReadOptions(features=("Gain dB", "b"), columns={"b": "third"})
     table = read_bytes(b"GAIN_DB,other,third\n1,inf,2\n", options).table
     assert listed(table) == {"Gain dB": [1], "b": [2]}
-    with pytest.raises(InputError, match="no column x, y. The columns are a, b"):
+    with pytest.raises(InputError, match=r"no column x, y\. The columns are a, b"):
         read_bytes(b"a,b\n1,2\n", ReadOptions(features=("a", "x", "y")))
 
 
@@ -105,3 +105,9 @@ def test_the_short_cut_for_requests_gives_what_the_general_path_gives(rows):
         quick = read_bytes(json.dumps({"rows": shape}).encode(), options)
         assert str(listed(quick.table)) == str(listed(general.table))
         assert quick.notes == general.notes
+
+
+@pytest.mark.parametrize("line", ["  ", "# a note", "```", "Total,3,"])
+def test_a_line_that_is_no_row_is_not_read_as_one(line):
+    source = read_bytes(f"kind,a,b\nx,1,p\ny,2,q\n{line}\n".encode())
+    assert listed(source.table) == {"a": [1, 2], "kind": ["x", "y"], "b": ["p", "q"]}

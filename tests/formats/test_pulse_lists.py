@@ -72,6 +72,8 @@ SAVED = {
     "titles": "Survey 12,,,,\nrate,1000\n,,,,\n" + text(),
     "comments": "# Exported: 2026-01-02\n" + text([HEADER, ROWS[0]]) + "# a, b\n" + text(ROWS[1:]),
     "blank rows": text([HEADER, ROWS[0]]) + "\n  \n" + text(ROWS[1:]) + ",,,,\n\n",
+    "totals": text() + "Total,15099.482,16.824,-125.596,\n",
+    "code fence": f"```csv\n{text()}```\n",
     "trailing separator": text(end=",\n"),
     "trailing separator on rows only": text([HEADER]) + text(ROWS, end=",\n"),
     "capitals": text([[name.upper() for name in HEADER], *ROWS]),
@@ -146,7 +148,7 @@ def test_workbook_with_notes_first_a_title_and_numbers_as_text():
     source = read_bytes(data, LABELLED)
     assert_is_the_list(source)
     assert "Read sheet Pulses; --variable NAME reads another." in source.notes
-    with pytest.raises(InputError, match="no sheet 'x'. There are: Read me, Pulses"):
+    with pytest.raises(InputError, match=r"no sheet 'x'\. There are: Read me, Pulses"):
         read_bytes(data, ReadOptions(variable="x"))
 
 
@@ -228,7 +230,8 @@ def test_columns_by_position_and_other_units():
 
 
 def test_rows_with_empty_cells_are_kept_or_counted():
-    body = b"toa_us,rf_mhz,pw_us,aoa_deg,snr_db,emitter\n1,3,1,,,a\n2,n/a,1,5,,b\n3,3,1,7,,\n,3,1,8,,c\n"
+    body = b"toa_us,rf_mhz,pw_us,aoa_deg,snr_db,emitter\n"
+    body += b"1,3,1,,,a\n2,n/a,1,5,,b\n3,3,1,7,,\n,3,1,8,,c\n"
     source = read_bytes(body, LABELLED)
     assert (source.rows.tolist(), source.row_count) == ([0, 2], 4)
     assert source.pulses.aoa_deg == pytest.approx([np.nan, 7], nan_ok=True)
@@ -266,7 +269,7 @@ def test_impossible_values_in_a_request_name_their_row_and_column(column, value)
         ("toa_us,toa_ns,rf_mhz,pw_us\n1,2,3,4\n", "Columns 1 and 2 both look like the arrival"),
         ("toa_us,rf_mhz,pw_us\n1,2,3\n1,002.5,3,4\n", "Row 2 has 4 cells, but the header has 3"),
         ("toa_us,rf_mhz,pw_us\n1,2,0\n", "Row 1, column pw_us: 0.0 is not a pulse width"),
-        ("toa_us,rf_mhz,pw_us\n1,2,3\nTotal,2,3\n", "Row 2, column toa_us: 'Total'"),
+        ("toa_us,rf_mhz,pw_us\n1,2,3\nabout 1,2,3\n", "Row 2, column toa_us: 'about 1'"),
         ("toa_us,rf_mhz,pw_us\n1,2,3\n#DIV/0!,2,3\n", "Row 2, column toa_us: '#DIV/0!'"),
         ("toa_us\trf_mhz\tpw_us\n1\t3,020\t1\n", "comma in 3,020 could be.*--decimal"),
         ("toa_us;rf_mhz;pw_us\n1,5;3.020;1,5\n", "Row 1, column rf_mhz: '3.020' may or may not"),

@@ -1,7 +1,7 @@
 """Pulses and continuous carriers in a stream of samples.
 
 The stream is searched in windows that lie at fixed sample counts and overlap by more than the
-longest pulse. So a pulse is always whole in one of them, and how the stream was cut does not matter.
+longest pulse. So each pulse is whole in one of them, however the stream was cut.
 """
 
 from copy import copy
@@ -205,4 +205,5 @@ def _carrier(run: Samples, tone: Tone) -> Carrier:
 
 
 def _carrier_note(run: Samples, tone: Tone) -> str:
-    return f"A continuous carrier at {_carrier(run, tone).rf_hz / 1e6:.3f} MHz is not counted as pulses."
+    rf_mhz = _carrier(run, tone).rf_hz / 1e6
+    return f"A continuous carrier at {rf_mhz:.3f} MHz is not counted as pulses."

@@ -56,7 +56,7 @@ def remove_background(samples: Complex64s, longest: int) -> Background:
     rest = samples - offset
     floor = estimate_floor(rest, longest, least)
     guard = np.zeros(len(floor.level))
-    carriers = []
+    carriers: list[Tone] = []
     for _ in range(_MOST_CARRIERS):
         if (frequency := _prominent(floor.spectrum)) is None:
             break

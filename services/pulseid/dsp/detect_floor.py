@@ -46,7 +46,8 @@ def estimate_floor(samples: Complex64s, longest: int, least: float, cut: float =
     cells = cell_powers(samples)
     least = max(least, _LEAST_SHARE * float(cells.max()), 1e-30)
     level = np.maximum(_levels(cells, max(1, min(longest, len(samples)) // SEGMENT), cut), least)
-    ratio = cells.reshape(-1, CELLS) / level[:, None].astype(np.float32)
+    ratio = cells.reshape(-1, CELLS)
+    ratio /= level[:, None].astype(np.float32)
     # The levels leave out the high cells, and so more of the noise the fewer samples in a cell
     # are independent. A wider cut, which the cells beside a pulse do not pass, puts that back.
     wide = ratio.ravel()[_eroded(ratio.ravel() < 2.5 * cut)]
@@ -139,7 +140,7 @@ def _levels(cells: Float32s, length: int, cut: float) -> Float64s:
             third = min(third, max(second, value))
             second = min(second, max(first, value))
             first = min(first, value)
-        mean = third
+        mean = np.float32(third)
         for _ in range(int(3 * cut)):
             limit, total, members = np.float32(cut * mean), np.float32(0), np.float32(0)
             for value in part:
@@ -159,10 +160,10 @@ def _levels(cells: Float32s, length: int, cut: float) -> Float64s:
     # A minimum is biased low, so each segment takes the mean of those near it that are like it.
     level = opened.copy()
     for segment in range(count):
-        alike, members = 0.0, 0
+        alike, peers = 0.0, 0
         for other in range(max(0, segment - 8), min(count, segment + 9)):
             if 0.8 * opened[segment] <= own[other] <= 1.6 * opened[segment]:
-                alike, members = alike + own[other], members + 1
-        if members:
-            level[segment] = alike / members
+                alike, peers = alike + own[other], peers + 1
+        if peers:
+            level[segment] = alike / peers
     return level

@@ -86,7 +86,7 @@ def _separate(burst: Complex64s, noise: float, clipped: bool, frame: int) -> lis
     kept = {}
     for group in groups:
         inside = np.isin(bin_band, list(group.bands))
-        samples = np.fft.ifft(bins * inside)[: len(burst)]
+        samples = np.asarray(np.fft.ifft(bins * inside)[: len(burst)], np.complex64)
         pulse = _edged(samples, group, frame, float(inside.mean()))
         others = [other for other in groups if other is not group]
         together = sum(group.is_with(other, slack) for other in others)
@@ -130,7 +130,7 @@ def _pieces(power: Float64s, spectrum: Float64s, band_of: Int64s, frame: int) ->
         least = max(14 + 6 * np.sqrt(2 * bins), level.max() / 30)
         on = np.flatnonzero(level > least / 2)
         cuts = [0, *(np.flatnonzero(np.diff(on) > 2) + 1), len(on)]
-        for a, b in pairwise(cuts if 0 < len(on) and len(cuts) <= _MOST_PIECES else []):
+        for a, b in pairwise(cuts if len(on) > 0 and len(cuts) <= _MOST_PIECES else []):
             run = level[on[a] : on[b - 1] + 1]
             if run.max() > least:
                 # Weighting by power finds the level of the run's body, not of its slopes.

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from pulseid.core.arrays import Complex64s, Float64s, Int64s
+from pulseid.core.arrays import Complex64s, Float64s, Int64s, Objects
 from pulseid.core.jit import fast_kernel
 from pulseid.core.pulses import Pulses, Snippet
 from pulseid.dsp.band import analyse
@@ -35,14 +35,14 @@ def measure_snippets(snippets: Sequence[Snippet]) -> Pulses:
             np.nan_to_num(power) * snr / (1 + snr),
             snr,
         )
-    rf_hz, pw_ns, bandwidth_hz, power, snr = columns
+    rf_hz, pw_ns, bandwidth_hz, powers, snrs = columns
     return Pulses(
         np.zeros(len(snippets), np.int64),
         rf_hz,
         pw_ns,
-        amplitude_db=decibels(power).astype(np.float32),
+        amplitude_db=decibels(powers).astype(np.float32),
         bandwidth_hz=bandwidth_hz.astype(np.float32),
-        snr_db=decibels(snr).astype(np.float32),
+        snr_db=decibels(snrs).astype(np.float32),
         iq=as_objects(snippets),
     )
 
@@ -75,7 +75,7 @@ def cut_snippet(
         return Snippet(pulse.copy(), rate_hz, center_hz)
     middle = round(centre * count)
     bins = np.fft.fft(pulse).take(middle + np.arange(-kept // 2, kept // 2), mode="wrap")
-    narrow = np.fft.ifft(np.fft.ifftshift(bins)) * np.float32(kept / count)
+    narrow = np.asarray(np.fft.ifft(np.fft.ifftshift(bins)) * (kept / count), np.complex64)
     return Snippet(narrow, rate_hz * kept / count, center_hz + middle / count * rate_hz)
 
 
@@ -83,7 +83,7 @@ def decibels(power: Float64s) -> Float64s:
     return 10 * np.log10(np.maximum(power, _LEAST_POWER))
 
 
-def as_objects(snippets: Sequence[Snippet]) -> np.ndarray:
+def as_objects(snippets: Sequence[Snippet]) -> Objects:
     return np.fromiter(snippets, object, len(snippets))
 
 

@@ -18,6 +18,8 @@ from pulseid.formats.spelling import Notation, is_empty
 
 Cells = pl.Series | list[Any] | NDArray[Any]
 
+# Below this many cells, Python is quicker than the calls into Polars.
+_SHORT = 4000
 NO_TIME = np.iinfo(np.int64).min
 # Below this many nanoseconds (13 days), a float64 holds a time to a quarter of a nanosecond.
 FINE_NS = float(1 << 50)
@@ -85,7 +87,7 @@ def dates(cells: Cells) -> Int64s:
 
 def text(cells: Cells, fold: bool = False) -> Category:
     """Cells as they are spelled, less surrounding space; with `fold`, also in lower case."""
-    if isinstance(cells, pl.Series) and cells.dtype == pl.String:
+    if isinstance(cells, pl.Series) and cells.dtype == pl.String and len(cells) > _SHORT:
         levels = cells.drop_nulls().unique(maintain_order=True)
         raw = levels.to_list()
         physical = cells.cast(pl.Enum(levels)).to_physical().cast(pl.Int32)
@@ -102,7 +104,9 @@ def text(cells: Cells, fold: bool = False) -> Category:
     for cell in code_of:
         if name := _spelled(cell, fold):
             code_of[cell] = names.setdefault(name, len(names))
-    return Category(np.fromiter(map(code_of.get, cells), np.int32, len(cells)), tuple(names))
+    codes = np.empty(len(cells), np.int32)
+    struct.pack_into(f"{len(cells)}i", codes.data, 0, *map(code_of.__getitem__, cells))
+    return Category(codes, tuple(names))
 
 
 def packed(cells: list[Any]) -> Float64s | None:

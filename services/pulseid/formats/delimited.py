@@ -35,7 +35,8 @@ def read_delimited(file: IO[bytes], options: ReadOptions, bounds: Bounds) -> Tab
     pieces = _pieces(file)
     head = next(pieces, b"")
     lines = list(islice(io.BytesIO(head), _HEAD_ROWS))
-    texts = [_decoded(line) for line in lines]
+    start_text = _decoded(b"".join(lines))
+    texts = io.StringIO(start_text).readlines()
     if any("\0" in text for text in texts[:2]):
         raise InputError(_NOT_TEXT)
     hint = re.fullmatch(r'"?sep=([\t;|, ])"?\s*', texts[0]) if texts else None
@@ -47,21 +48,20 @@ def read_delimited(file: IO[bytes], options: ReadOptions, bounds: Bounds) -> Tab
         raise InputError("There is no data: the input is empty. Give a header and rows.")
     sample = [row for row in rows[layout.first_row :] if any(row)]
     notation = POINT
-    if options.decimal or any("," in "".join(row) for row in sample):
+    if options.decimal or "," in "".join(map("".join, sample)):
         usual = "," if separator == ";" else None
         notation = notation_of(chain.from_iterable(sample), options.decimal, usual)
     start = sum(map(len, lines[: ends[layout.first_row - 1]])) if layout.first_row else 0
     reader = _Reader(separator, len(layout.names), bounds, typed=notation.mark == ".")
-    if separator != " " and any(f'{separator} "' in text for text in texts):
+    if separator != " " and f'{separator} "' in start_text:
         reader.regular = False
+    data: Iterator[bytes | memoryview] = chain([memoryview(head)[start:]], pieces)
     described = f"text, separated by {_SEPARATORS[separator]}"
     return Table(
         described + (", with decimal commas" if notation.mark == "," else ""),
         layout.names,
         lambda at: [row[at] for row in sample if at < len(row)],
-        lambda numeric: (
-            reader.block(p, numeric) for p in chain([memoryview(head)[start:]], pieces)
-        ),
+        lambda numeric: (reader.block(p, numeric) for p in data),
         bounds,
         notation,
         layout.notes,
@@ -84,15 +84,15 @@ class _Reader:
             piece = re.sub(rb"(?m)^ +| +$| +(?= )", b"", piece)
         piece = self._dense(piece)
         frame = self._parsed(piece, numeric) if self.regular and self.typed else None
-        if frame is None or not _fine_enough(frame, numeric):
+        if frame is None or not _is_usable(frame, numeric):
             self.typed = False
             piece = bytes(piece)
-            if b"# " in piece:
-                piece = re.sub(rb"(?m)^# .*\n?", b"", piece)
+            if b"# " in piece or b"```" in piece:
+                piece = re.sub(rb"(?m)^(# |```).*\n?", b"", piece)
             frame = self._parsed(piece, {}) if self.regular else None
             frame = self._split(piece) if frame is None else frame
         columns = frame.get_columns()
-        if not self.typed or all(column.null_count() for column in columns):
+        if not self.typed or not numeric or all(column.null_count() for column in columns):
             columns = frame.filter(pl.any_horizontal(map(_is_filled, columns))).get_columns()
         self.rows += len(columns[0])
         return columns
@@ -145,7 +145,10 @@ class _Reader:
         return pl.DataFrame(rows, schema=schema, orient="row")
 
 
-def _fine_enough(frame: pl.DataFrame, numeric: Numeric) -> bool:
+def _is_usable(frame: pl.DataFrame, numeric: Numeric) -> bool:
+    """Not if a float64 is too coarse, or if a line of text alone may have passed for a row."""
+    if 0 not in numeric and all(column.null_count() for column in frame.get_columns()[1:]):
+        return False
     return not any(
         (np.abs(frame.to_series(at).to_numpy()) > most).any()
         for at, most in numeric.items()

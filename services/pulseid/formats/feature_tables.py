@@ -1,17 +1,23 @@
 """A table as features."""
 
 import math
+import operator
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import lru_cache, partial
-from itertools import chain
+from functools import lru_cache, partial, reduce
 from typing import Any
 
 import numpy as np
 
 from pulseid.core.arrays import Float64s
 from pulseid.core.errors import InputError
-from pulseid.core.features import STANDARD_CATEGORIES, STANDARD_NUMBERS, Category, FeatureTable
+from pulseid.core.features import (
+    MAX_FEATURE,
+    STANDARD_CATEGORIES,
+    STANDARD_NUMBERS,
+    Category,
+    FeatureTable,
+)
 from pulseid.formats import cells, headers
 from pulseid.formats.cells import CellError, Cells
 from pulseid.formats.labels import label_notes, label_position
@@ -19,9 +25,6 @@ from pulseid.formats.options import ReadOptions
 from pulseid.formats.sources import FeatureRows, counted
 from pulseid.formats.spelling import is_empty, is_number_like
 from pulseid.formats.table import Converter, Table, convert
-
-# Squares of these stay finite in float64, and they themselves in float32.
-MAX_FEATURE = 1e30
 
 
 @dataclass(frozen=True)
@@ -51,10 +54,13 @@ def feature_rows(table: Table, options: ReadOptions) -> FeatureRows:
             numeric[feature.position] = math.inf
     if label is not None:
         converters.append((label, cells.text))
-    converted = convert(table, converters, numeric)
+    notes = list(table.notes)
+    converted = convert(table, converters, numeric, notes)
     labels = converted.pop() if label is not None else None
 
-    numbers, categories, notes = {}, {}, [*table.notes, *label_notes(labels)]
+    notes += label_notes(labels)
+
+    numbers, categories = {}, {}
     for feature, column in zip(features, converted, strict=True):
         if isinstance(column, Category) and feature.is_text is None:
             column = _numbers_after_all(table, feature, column)
@@ -96,8 +102,12 @@ def plain_feature_rows(columns: dict[str, Any], options: ReadOptions) -> Feature
         else:
             names.append(feature.name)
             lists.append(column)
-    values = cells.packed(list(chain.from_iterable(lists)))
+    flat: list[Any] = reduce(operator.iadd, lists, [])
+    values = cells.packed(flat)
     if values is None or not names or not np.abs(values).max() <= MAX_FEATURE:
+        return None
+    # Only a 0 or a 1 can have been false or true.
+    if np.count_nonzero(values * values == values) and bool in set(map(type, flat)):
         return None
     numbers = dict(zip(names, values.reshape(len(names), -1), strict=True))
     return FeatureRows(FeatureTable(numbers, categories), facts={"format": "JSON"})

@@ -3,9 +3,11 @@
 import json
 import math
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 from decimal import Decimal
 from itertools import chain
+from operator import itemgetter
 from typing import Any
 
 import orjson
@@ -35,9 +37,9 @@ def read_json(data: bytes, options: ReadOptions, bounds: Bounds) -> PulseList | 
         bounds.check_cells(2 * data.count(b","))
     kind, columns = _columns(_parsed(data), bounds)
     kind = options.expect or kind
-    # Only the general path tells true from 1.
-    if kind == "features" and len(data) <= bounds.rows and not _may_hold_booleans(data):
-        bounds.check_table(0, len(columns))
+    if kind == "features":
+        longest = max((len(cells) for cells in columns.values() if type(cells) is list), default=0)
+        bounds.check_table(longest, len(columns))
         if columns and (plain := plain_feature_rows(columns, options)):
             return plain
     if not columns:
@@ -49,10 +51,6 @@ def read_json(data: bytes, options: ReadOptions, bounds: Bounds) -> PulseList | 
     if kind == "pulses":
         return pulse_list(table, options)
     return from_table(table, replace(options, expect="features") if kind else options)
-
-
-def _may_hold_booleans(data: bytes) -> bool:
-    return b"true" in data or b"false" in data
 
 
 def _blocks(table: Table, data: bytes, numeric: Numeric) -> Iterator[Block]:
@@ -133,6 +131,10 @@ def _transposed(rows: list[Any], bounds: Bounds) -> dict[str, Any]:
         raise InputError(f"Row {row + 1} is not an object. {_FORMS}")
     if len(rows) == 1:
         return {name: [cell] for name, cell in rows[0].items()}
+    if rows and len(rows[0]) > 1 and set(map(len, rows)) == {len(rows[0])}:
+        with suppress(KeyError):
+            in_order = zip(*map(itemgetter(*rows[0]), rows), strict=True)
+            return dict(zip(rows[0], map(list, in_order), strict=True))
     names = dict.fromkeys(chain.from_iterable(rows))
     bounds.check_table(len(rows), len(names))
     columns: dict[str, list[Any]] = {}

@@ -23,7 +23,7 @@ class Layout:
 
 def find_layout(rows: Sequence[Row], options: ReadOptions) -> Layout:
     """The header is the fullest row above the numbers. A row of units below it joins it."""
-    filled = [at for at, row in enumerate(rows) if _filled(row)]
+    filled = [at for at, row in enumerate(rows) if "".join(row).strip()]
     if not filled:
         return Layout((), len(rows), ())
     last = [rows[at] for at in filled[-5:]]

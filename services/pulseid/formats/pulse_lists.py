@@ -40,7 +40,7 @@ def pulse_list(table: Table, options: ReadOptions) -> PulseList:
     if label is not None:
         converters.append((label, cells.text))
         numeric.pop(label, None)
-    converted = convert(table, converters, numeric)
+    converted = convert(table, converters, numeric, notes)
     labels = converted.pop() if label is not None else None
     columns = dict(zip(chosen, converted, strict=True))
     del converted

@@ -163,7 +163,7 @@ def stored_parts(values: Complex64s, kind: SampleType) -> NDArray[Any]:
     whole = np.clip(
         np.rint(parts * (np.float64(full) if full > 1 << 15 else full)), -full, full - 1
     )
-    return (whole + full if kind.part.kind == "u" else whole).astype(kind.part)
+    return np.asarray(whole + full if kind.part.kind == "u" else whole, kind.part)
 
 
 def decode_samples(data: bytes, sample_type: str) -> Complex64s:
@@ -194,9 +194,12 @@ def check_finite(values: Complex64s, first: int = 0) -> Complex64s:
 def corrected(signal: _Signal, ppm: float) -> _Signal:
     """Frequencies raised as --ppm raises them. Offsets from an unknown tuning stay as they are."""
     factor = ReadOptions(ppm=ppm).frequency_factor
+    changes: dict[str, Any] = {}
     if isinstance(signal, Samples):
-        return replace(signal, center_hz=signal.center_hz and signal.center_hz * factor)
-    return signal if signal.baseband or not ppm else replace(signal, rf_hz=signal.rf_hz * factor)
+        changes["center_hz"] = signal.center_hz and signal.center_hz * factor
+    elif ppm and not signal.baseband:
+        changes["rf_hz"] = signal.rf_hz * factor
+    return replace(signal, **changes)
 
 
 @dataclass(frozen=True)

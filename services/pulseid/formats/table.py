@@ -12,9 +12,10 @@ from pulseid.core.errors import InputError
 from pulseid.core.features import Category
 from pulseid.formats.bounds import Bounds
 from pulseid.formats.cells import CellError, Cells
-from pulseid.formats.spelling import POINT, Notation
+from pulseid.formats.spelling import POINT, Notation, is_empty
 
 SAMPLE_ROWS = 100
+_TOTALS = ("total", "totals", "grand total", "sum", "average")
 
 # The positions of the columns that will be read as numbers, each with the magnitude beyond which
 # a float64 is too coarse for it, so that the digits themselves are needed.
@@ -70,13 +71,16 @@ def from_series(series: pl.Series) -> pl.Series:
 
 
 def convert(
-    table: Table, converters: Sequence[tuple[int, Converter]], numeric: Numeric
+    table: Table, converters: Sequence[tuple[int, Converter]], numeric: Numeric, notes: list[str]
 ) -> list[Any]:
     """The whole of each chosen column, as its converter makes it."""
     columns = [_Growing() for _ in converters]
     done = 0
     for block in table.blocks(numeric):
         rows = len(block[converters[0][0]])
+        if rows and _ends_in_totals(block, numeric):
+            rows, block = rows - 1, [cells[:-1] for cells in block]
+            notes.append(f"Skipped row {done + rows + 1}, which holds totals.")
         table.bounds.check_table(done + rows, len(converters))
         for (position, converter), column in zip(converters, columns, strict=True):
             try:
@@ -87,6 +91,13 @@ def convert(
         done += rows
     pairs = zip(converters, columns, strict=True)
     return [column.whole() if column.parts else converter([]) for (_, converter), column in pairs]
+
+
+def _ends_in_totals(block: Block, numeric: Numeric) -> bool:
+    first = block[0][-1]
+    if not isinstance(first, str) or first.strip(" :").lower() not in _TOTALS:
+        return False
+    return 0 in numeric or any(is_empty(cells[-1]) for cells in block)
 
 
 class _Growing:
@@ -106,7 +117,7 @@ class _Growing:
         if isinstance(last, Category):
             return Category.concatenate(self.parts)
         if not self._bytes:
-            return np.require(last, requirements="CW")
+            return np.require(last, requirements=("C", "W"))
         self._move()
         return np.frombuffer(self._bytes, last.dtype)
 

@@ -65,7 +65,7 @@ class Scene:
             yield Samples(values, self.rate_hz, self.center_hz, start_ns)
 
     def save(self, path: Path, sample_type: str = "cs16", labelled: bool = True) -> Path:
-        """Write SigMF, with an annotation for each pulse if `labelled`. Gives the metadata's path."""
+        """Write SigMF, with a box for each pulse if `labelled`. Gives the metadata's path."""
         truth = (self.pulses, self.labels) if labelled else None
         description = f"Invented emitters, simulated by pulseid with seed {self.seed}."
         return write_sigmf(path, self.chunks(), sample_type, truth, description)
@@ -119,7 +119,7 @@ def is_one_pulse(waveform: Waveform) -> bool:
 
 
 def _fitted(mode: Mode, rf_hz: float, span_hz: float, rate_hz: float) -> Mode:
-    """`mode` on a new carrier, hopping within `span_hz`, with pulses long enough to have a shape."""
+    """`mode` on a new carrier, hopping within `span_hz`, with pulses long enough for a shape."""
     shrink = min(1.0, span_hz / (np.ptp(mode.rf_offsets_hz) or span_hz))
     stretch = max(1.0, _FEWEST_SAMPLES * 1e9 / rate_hz / min(mode.pw_ns))
     pw_ns = tuple(width * stretch for width in mode.pw_ns)
