@@ -23,7 +23,7 @@ WITHOUT = ({}, {"aoa_deg": None}, {"aoa_deg": None, "amplitude_db": None})
 
 
 def hdbscan(pulses):
-    """scikit-learn's HDBSCAN, told the receiver's noise: each column is scaled by it."""
+    """scikit-learn's HDBSCAN, on columns scaled to suit this receiver and hopping carriers."""
     from sklearn.cluster import HDBSCAN
 
     columns = [pulses.rf_hz / 1e7, pulses.pw_ns / 50]

@@ -175,6 +175,14 @@ def test_trains_carry_on_across_clock_jumps_and_wild_stamps():
     assert "backwards at 2 pulses" in steps[0].notes[0]
 
 
+def test_pulses_reported_slightly_out_of_order():
+    pulses, labels = simulate_scene(invent_emitters(12, 4), 1.0, 1)
+    by_trailing_edge = np.argsort(pulses.toa_ns + pulses.pw_ns)
+    steps = steps_of(pulses[by_trailing_edge])
+    assert share_right(labels.codes[by_trailing_edge], final_trains(steps)) > 0.99
+    assert not any(step.notes for step in steps)
+
+
 def test_more_emitters_than_slots_over_time():
     count = 3 * SLOTS
     bursts = [

@@ -1,7 +1,5 @@
 """A sort for the short arrays inside kernels. It has no branch to mispredict, and compiles fast."""
 
-import numpy as np
-
 from pulseid.core.arrays import Float64s
 from pulseid.core.jit import kernel
 
@@ -12,21 +10,18 @@ _RUN = 32
 def sort_into(values: Float64s, count: int, out: Float64s) -> None:
     """Write the first `count` of `values`, none of them NaN, to `out` in rising order.
 
-    Runs of 32 are placed by counting the smaller values, then merged. Past one run, `values`
-    is overwritten.
+    Runs of 32 are built by carrying each value past all before it, then merged. Past one run,
+    `values` is overwritten.
     """
     for start in range(0, count, _RUN):
-        run = values[start : min(start + _RUN, count)]
+        run = out[start : min(start + _RUN, count)]
         for i in range(len(run)):
-            out[start + i] = -np.inf
-        for value in run:
-            rank = 0
-            for j in range(len(run)):
-                rank += run[j] < value
-            out[start + rank] = value
-        # Equal values share a rank, and leave holes after it.
-        for i in range(start + 1, start + len(run)):
-            out[i] = max(out[i], out[i - 1])
+            carried = values[start + i]
+            for j in range(i):
+                held = run[j]
+                run[j] = held if held < carried else carried
+                carried = carried if held < carried else held
+            run[i] = carried
     width = _RUN
     while width < count:
         for i in range(count):

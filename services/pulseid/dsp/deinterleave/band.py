@@ -83,7 +83,7 @@ class Band:
 
     def label(self, rows: Float64s, slot: int) -> None:
         at = rows[:, SERIAL].astype(np.int64) - self.settled
-        self.labels[at[at.searchsorted(0) :]] = slot
+        self.labels[at[at >= 0]] = slot
 
     def offer(self, rows: Float64s, last_chance: float) -> Bools:
         """Offer unlabelled rows to the tracks (see `claim`), and return which are still free."""

@@ -118,7 +118,7 @@ def kinship(a: Float64s, b: Float64s, common: int, place_sd: Float64s) -> tuple[
         end -= 1
     b = b[max(0, end - HISTORY) : end]
     first, last = _rows_before(a, b[0, TIME]), _rows_before(a, b[-1, TIME])
-    a = a[max(0, first - 16, last - 8 * HISTORY) : last + 16]
+    a = a[max(0, min(first, last) - 16, last - 8 * HISTORY) : last + 16]
     own, others, both = sorted_intervals(a), sorted_intervals(b), sorted_intervals(united(a, b))
     shortest, median = both[len(both) // 10], both[len(both) // 2]
     locked = shortest < 0.6 * min(own[len(own) // 10], others[len(others) // 10])
