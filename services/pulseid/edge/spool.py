@@ -32,6 +32,7 @@ class Spool:
         self.totals = totals
         self.error = ""
         self.grown = asyncio.Event()
+        self.batch_bytes = min(MIB, limit_bytes // 4)
         self._db = db
         self._limit_bytes = limit_bytes
         self._id = secrets.token_hex(16)
@@ -60,12 +61,13 @@ class Spool:
 
     async def take(self) -> Records:
         """The oldest records that are not acknowledged. They are now safe from being dropped."""
-        most_bytes = min(MIB, self._limit_bytes // 4)
         try:
-            batch, self.totals = await self._db.run(store.take, self._acknowledged, most_bytes)
+            batch, self.totals = await self._db.run(
+                store.take, self._acknowledged, self.batch_bytes
+            )
         except StorageError:
             # On a full disk, sending what is there matters more than the book-keeping.
-            batch = await self._db.run(store.oldest, self._acknowledged, most_bytes)
+            batch = await self._db.run(store.oldest, self._acknowledged, self.batch_bytes)
         return batch
 
     async def drain(self) -> None:

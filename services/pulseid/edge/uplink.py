@@ -14,8 +14,8 @@ from pulseid.wire.v1.edge_pb2 import Down, EdgeStatus, SelfTest, SelfTestResult,
 from pulseid.wire.v1.edge_pb2_grpc import UplinkStub
 
 _STATUS_EVERY_S = 2.0
-# Results gather for this long between sends, which spares both ends a commit for each.
-_GATHER_S = 0.05
+# Short of a full batch, results gather for this long, which spares both ends a commit for each.
+_GATHER_S = 0.1
 # A trainer that answers pings but has stopped storing is left, and dialled again.
 _ACK_TIMEOUT_S = 120.0
 
@@ -74,7 +74,10 @@ class Uplink:
                 await link.send(Up(records=batch))
                 await _acknowledged(acks, last := batch.entries[-1].sequence)
                 self._spool.acknowledge(last)
-            if self._spool.totals.size_bytes < 2 * batch.ByteSize() or not batch.entries:
+            waiting = self._spool.totals.size_bytes - sum(
+                len(each.record) for each in batch.entries
+            )
+            if waiting < self._spool.batch_bytes or not batch.entries:
                 await asyncio.sleep(_GATHER_S)
 
     async def _test(self, link: "_Link", tests: asyncio.Queue[SelfTest]) -> None:
