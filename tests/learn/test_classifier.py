@@ -6,12 +6,14 @@ import tensorflow as tf
 
 from pulseid.core.errors import InputError, LimitError
 from pulseid.core.features import STANDARD_NUMBERS, Category, FeatureTable
+from pulseid.dsp.features import sightings_of
 from pulseid.learn.calibration import activations
 from pulseid.learn.classifier import PAPER_SHAPE, train_classifier
 from pulseid.learn.rirda import RirDa
 from pulseid.model.encoding import INPUT_SCALE
 from pulseid.model.replay import HELD_OUT, Replay
 from pulseid.recognize.evaluation import evaluate
+from pulseid.sim.scene import simulate_scene
 from tests.benchmarks import accuracy_rirda
 from tests.learn.rirda_models import KNOWN, LATER, first_model, further, grown_model, sighted
 
@@ -55,6 +57,26 @@ def test_confidence_is_the_true_chance_where_classes_overlap():
     x = np.linspace(-1.5, 1.5, 13)
     verdicts = train_classifier(*labelled(**tables)).classifier.classify(FeatureTable({"x": x}, {}))
     assert np.abs(verdicts.confidence - 1 / (1 + np.exp(-2 * np.abs(x)))).max() < 0.06
+
+
+def test_a_few_wrong_labels_do_not_let_strangers_in():
+    table, labels = sighted(KNOWN, 300, seed=1)
+    rng = np.random.default_rng(0)
+    codes = np.where(rng.random(len(labels)) < 0.05, rng.permutation(labels.codes), labels.codes)
+    trained = train_classifier(table, replace(labels, codes=codes))
+    assert scores(trained, *TEST).named > 0.95
+    assert scores(trained, *STRANGERS).strangers_unknown > 0.9
+
+
+def test_class_heard_in_one_look_is_known_in_the_next():
+    scene, _ = simulate_scene(LATER[:1], 1.0, seed=1, stray=0)
+    table = sightings_of(scene, np.ones(len(scene), np.int64)).features
+    labels, blocks = Category.of(["new"] * len(table)), np.arange(len(table)) * 10 // len(table)
+    trained = further(first_model(), table, labels, groups=blocks)
+    heard = np.median(table.numbers["pri_mean_us"])
+    mode = min(LATER[0].modes, key=lambda mode: abs(mode.pri_ns / 1e3 - heard))
+    later, _ = sighted([replace(LATER[0], modes=(mode,))], 300, seed=2)
+    assert trained.classifier.classify(later).label.tolist().count("new") > 0.9 * 300
 
 
 def test_one_seed_gives_one_model_and_progress_ends_at_one():

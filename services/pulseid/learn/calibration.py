@@ -31,7 +31,7 @@ class Validation:
 
 def activations(layers: FloatLayers, inputs: Int16s) -> list[Float32s]:
     """Every layer's outputs in float32. The last are the logits."""
-    x = inputs / np.float32(INPUT_SCALE)
+    x = inputs.astype(np.float32) / np.float32(INPUT_SCALE)
     outputs = []
     for at, (kernel, bias) in enumerate(layers, 1):
         x = x @ kernel + bias
@@ -52,7 +52,7 @@ def _temperature(layers: FloatLayers, rows: Validation) -> float:
         # The floor keeps a few wrong labels from deciding the answer.
         return float(-weights @ np.log(likelihood + 1e-4) + 10 * np.log(divisor) ** 2)
 
-    return min(np.geomspace(0.5, 4, 19).tolist(), key=loss)
+    return min(map(float, np.geomspace(0.5, 4, 19)), key=loss)
 
 
 def quantize(layers: FloatLayers, inputs: Int16s, validation: Validation) -> Network:

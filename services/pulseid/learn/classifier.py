@@ -32,7 +32,7 @@ _MANY = 128  # classes or inputs
 # evenly. It thereby aims at overall accuracy and mean recall in that proportion.
 _NATURAL_SHARE = 0.22
 _BATCH = 256
-_SAMPLE_ROWS, _SAMPLE_LOGITS = 30_000, 1 << 24
+_SAMPLE_ROWS, _SAMPLE_CELLS = 30_000, 1 << 24
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,7 +86,7 @@ def train_classifier(
     sizes = np.bincount(train.number, minlength=len(classes))
     members = split.by_class(train.number, len(classes))
     found = fit_modes(encoding, state.trusts, measures, codes, train.group, members)
-    sample_rows = min(_SAMPLE_ROWS, _SAMPLE_LOGITS // len(classes))
+    sample_rows = min(_SAMPLE_ROWS, _SAMPLE_CELLS // max(len(classes), encoding.inputs))
     if state.profile == "paper":
         prior = sizes / sizes.sum()
         validation = _validation(encoding, rows, prior, sample_rows, rng)

@@ -13,7 +13,8 @@ from pulseid.model.modes import Modes, cost_starts
 _MOST_MODES = 16
 _MOST_ROWS = 1500
 _MANY_LOOKS = 30
-_LEAST_SHARE = 0.015  # a smaller mode is more likely to be wrong labels
+_LEAST_SHARE, _MAIN_SHARE = 0.015, 0.1  # of a class's rows
+_MOST_WIDTH = 2.0  # of a lesser mode, relative to the main ones
 LEAST_LIMIT = 20.0  # what 2% of rows exceed with nine Gaussian measures
 
 
@@ -106,7 +107,12 @@ def clusters(measures: Float32s, rows: Int64s, trusts: Float32s) -> list[Int64s]
     for _ in range(2 if len(parts) > 1 else 0):
         owner = np.argmin([_surprise(points, points[part], least) for part in parts], axis=0)
         parts = [np.flatnonzero(owner == at) for at in np.unique(owner)]
-    return [rows[part] for part in parts if len(part) >= _LEAST_SHARE * len(rows)]
+    # Wrong labels gather in small, wide parts, which would accept any stranger.
+    share = np.array([len(part) for part in parts]) / len(rows)
+    width = np.array([np.log(_moments(points[part])[2] + least) / 2 for part in parts])
+    main = share >= min(_MAIN_SHARE, share.max())
+    scattered = (width - width[main].max(0)).mean(1) > np.log(_MOST_WIDTH)
+    return [rows[parts[at]] for at in np.flatnonzero((share >= _LEAST_SHARE) & ~scattered)]
 
 
 def _moments(points: Float64s) -> tuple[Int64s, Float64s, Float64s]:

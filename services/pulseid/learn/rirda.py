@@ -7,6 +7,7 @@ where J is the Jacobian of the first hidden layer with respect to the input x.
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 import keras
@@ -52,17 +53,13 @@ class RirDa(keras.Model):
         super().__init__()
         rng = np.random.default_rng(seed)
 
-        def stack(width: int, hidden: tuple[int, ...], linear: int | None = None) -> list[Any]:
+        def stack(width: int, hidden: tuple[int, ...], *linear: int) -> list[Any]:
             layers = []
-            for units, relu in [(each, True) for each in hidden] + (
-                [(linear, False)] if linear else []
-            ):
+            for at, (before, units) in enumerate(pairwise((width, *hidden, *linear))):
                 start = keras.initializers.HeUniform(int(rng.integers(1 << 30)))
-                layers.append(
-                    keras.layers.Dense(units, "relu" if relu else None, kernel_initializer=start)
-                )
-                layers[-1].build((None, width))
-                width = units
+                activation = "relu" if at < len(hidden) else None
+                layers.append(keras.layers.Dense(units, activation, kernel_initializer=start))
+                layers[-1].build((None, before))
             return layers
 
         code = shape.encoder[-1]

@@ -1,7 +1,7 @@
 """What a model keeps so that RIR-DA can be trained further."""
 
 from dataclasses import asdict, dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -43,7 +43,7 @@ class State:
     @classmethod
     def from_part(cls, part: Part, classifier: Classifier) -> Self:
         try:
-            shape = {
+            shape: dict[str, Any] = {
                 k: tuple(v) if isinstance(v, list) else v for k, v in part.meta["shape"].items()
             }
             weights = part.parts["weights"].tensors

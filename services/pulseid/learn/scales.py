@@ -8,7 +8,7 @@ from pulseid.core.arrays import Float32s, Float64s, Int32s
 from pulseid.core.features import MISSING, STANDARD_CATEGORIES, Category, FeatureTable
 from pulseid.model.encoding import LEVEL, LINEAR, SKEW, SPREAD, Encoding
 
-_MOST_LEVELS = 256
+_MOST_LEVELS, _MOST_LEVELS_IN_ALL = 256, 4096
 _MOST_WAVES = 96
 _NO_CAP = 1e30
 
@@ -84,10 +84,11 @@ def fit_encoding(table: FeatureTable, classes: Int32s, *, plain: bool) -> tuple[
     judged = len(measures)
     if plain:
         measures += [_linear(at, table.numbers[name]) for at, name in enumerate(names)]
+    most = min(_MOST_LEVELS, _MOST_LEVELS_IN_ALL // max(len(table.categories), 1))
     nothing = np.empty(0, np.float32)
     encoding = Encoding(
         names,
-        {name: _levels(name, column) for name, column in table.categories.items()},
+        {name: _levels(name, column, most) for name, column in table.categories.items()},
         np.array([measure.recipe for measure in measures], np.int32).reshape(-1, 4),
         np.array([measure.constants for measure in measures], np.float64).reshape(-1, 2),
         np.empty(0, np.int32),
@@ -196,10 +197,10 @@ def _ladder(deviation: float, within: float) -> tuple[float, ...]:
     return (*fine, 20 * deviation, 150 * deviation)
 
 
-def _levels(name: str, column: Category) -> tuple[str, ...]:
+def _levels(name: str, column: Category, most: int) -> tuple[str, ...]:
     """The commonest levels. The rest, such as serial numbers, are all one to the network."""
     counts = np.bincount(column.codes[column.codes != MISSING], minlength=len(column.levels))
-    commonest = np.argsort(-counts, kind="stable")[:_MOST_LEVELS]
-    least = 1 if np.count_nonzero(counts) <= _MOST_LEVELS else 2
+    commonest = np.argsort(-counts, kind="stable")[:most]
+    least = 1 if np.count_nonzero(counts) <= most else 2
     seen = [column.levels[code] for code in commonest if counts[code] >= least]
     return tuple(dict.fromkeys([*STANDARD_CATEGORIES.get(name, ()), *seen]))

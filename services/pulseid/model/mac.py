@@ -42,7 +42,8 @@ class Layer:
 
     def __post_init__(self) -> None:
         if not (
-            (self.weights.dtype, self.bias.dtype, self.shift.dtype) == ("int16", "int32", "int32")
+            self.weights.dtype == np.int16
+            and self.bias.dtype == self.shift.dtype == np.int32
             and self.weights.ndim == 2
             and self.weights.size
             and self.bias.shape == self.shift.shape == self.weights.shape[1:]

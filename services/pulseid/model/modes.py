@@ -118,8 +118,9 @@ def _distances(
             total = np.float32(0)
             for at in range(len(caps)):
                 z = (measures[at, row] - centres[mode, at]) * inverse_deviations[mode, at]
-                total += min(z * z, caps[at]) if z == z else np.float32(1)
-            nearest = min(nearest, total)
+                square = caps[at] if z * z > caps[at] else z * z
+                total += square if z == z else np.float32(1)
+            nearest = total if total < nearest else nearest
         values = 0
         for at in range(len(caps)):
             values += measures[at, row] == measures[at, row]

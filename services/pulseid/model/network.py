@@ -71,7 +71,7 @@ class Network:
 
 @kernel
 def _predict(plan: Int32s, inputs: Int16s, best: Int32s, probability: Float32s) -> None:
-    flat, width = inputs.reshape(-1), inputs.shape[1]
+    flat, width = inputs.ravel(), inputs.shape[1]
     if width != plan[0]:
         raise ValueError("The rows are not of the network's width.")
     half = min(_STRIP, len(best)) * plan[1]
@@ -79,7 +79,7 @@ def _predict(plan: Int32s, inputs: Int16s, best: Int32s, probability: Float32s) 
     for start in range(0, len(best), _STRIP):
         rows = min(_STRIP, len(best) - start)
         # Plain literals would have `multiply` compiled a second time, for their own type.
-        at, there = np.int64(BLOCK), np.int64(0)
+        at, there = int(np.int64(BLOCK)), int(np.int64(0))
         source, here, step = flat, start * width, width
         while at < len(plan):
             next_step = plan[at] * BLOCK

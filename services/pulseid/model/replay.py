@@ -1,7 +1,7 @@
 """The labelled rows that a model keeps: to replay in later training, and to be judged on."""
 
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -38,7 +38,7 @@ class Replay(Columns):
 
     def to_part(self) -> Part:
         categories = self.table.categories.values()
-        tensors = {
+        tensors: dict[str, Any] = {
             "key": self.key,
             "group": self.group,
             "number": self.number,

@@ -23,9 +23,9 @@ _STRANGERS = 4000
 
 @dataclass(frozen=True)
 class Change:
-    """A share from 0 to 1 for each model. `live` is None where that model has no such figure."""
+    """A share from 0 to 1 for each model."""
 
-    live: float | None
+    live: float
     candidate: float
 
 
@@ -60,57 +60,50 @@ def gate(live: Model, candidate: Model) -> GateReport:
         return GateReport(old is None, () if old is None else ("The candidate has no classifier.",))
     if "classifier" not in candidate.training:
         return GateReport(False, ("The candidate holds no examples to be judged on.",))
+    if old and (old.numbers, old.categories) != (new.numbers, new.categories):
+        return GateReport(False, ("The candidate reads other columns than the live model.",))
     rows = Replay.from_training(candidate.training["classifier"], new)
-    held_out = np.bincount(rows.number, rows.role == HELD_OUT) > 0
-    rows = rows[(rows.role == HELD_OUT) | ~held_out[rows.number]]
-    reasons = []
-    if old and not (
-        set(old.numbers) <= set(new.numbers) and set(old.categories) <= set(new.categories)
-    ):
-        reasons.append(
-            "The candidate reads other columns than the live model, so they cannot be compared."
-        )
-        old = None
-    if old and (dropped := [name for name in old.names if name not in new.names]):
-        reasons.append(f"The candidate no longer knows {_some(dropped)}.")
-
+    spared = np.bincount(rows.number, rows.role == HELD_OUT) > 0
+    rows = rows[(rows.role == HELD_OUT) | ~spared[rows.number]]
     truth = rows.labels(new).codes
-    matched, named = _right(new, rows, new)
-    was_matched, was_named = _right(old, rows, new)
+    (was_matched, was_named), (matched, named) = _right(old, rows, new), _right(new, rows, new)
     size = np.bincount(truth, minlength=len(new.names))
     familiar = np.isin(new.names, old.names if old else ())
 
     def share(flags: Bools) -> Float64s:
         return np.bincount(truth, flags, len(size)) / np.maximum(size, 1)
 
-    spared = np.bincount(truth, rows.role == HELD_OUT, len(size)) > 0
+    columns = size, share(rows.role == HELD_OUT), familiar, share(was_named), share(named)
     classes = tuple(
         ClassChange(name, int(count), bool(own), float(before) if known else None, float(after))
-        for name, count, own, known, before, after in zip(
-            new.names, size, spared, familiar, share(was_named), share(named), strict=True
-        )
+        for name, count, own, known, before, after in zip(new.names, *columns, strict=True)
         if count
     )
-    mean_recall = strangers = None
+    reasons, mean_recall, strangers = [], None, None
+    if old and (dropped := [name for name in old.names if name not in new.names]):
+        reasons.append(f"The candidate no longer knows {_some(dropped)}.")
     if old and (compared := familiar & (size > 0)).any():
         mean_recall = Change(*(float(share(m)[compared].mean()) for m in (was_matched, matched)))
         reasons += _fall("Mean recall of the known emitters", mean_recall, MOST_RECALL_LOST)
-        if fallen := _fallen(truth, was_named, named, len(size)):
-            names = _some([new.names[code] for code in fallen])
-            reasons.append(f"Recall fell by more than chance explains for {names}.")
+        if fallen := [new.names[code] for code in _fallen(truth, was_named, named, len(size))]:
+            reasons.append(f"Recall fell by more than chance explains for {_some(fallen)}.")
         invented = _strangers(rows.table[familiar[truth]])
         strangers = Change(*(float(1 - m.classify(invented).known.mean()) for m in (old, new)))
         reasons += _fall("The share of strangers called unknown", strangers, MOST_STRANGERS_LOST)
-    if poor := [c.name for c in classes if c.live is None and _poor(c.candidate, c.rows)]:
-        reasons.append(
-            f"New emitters are poorly learnt: {_some(poor)}. Check their labels, or add more."
-        )
-    if (fresh := named[rows.fresh]).size and fresh.mean() < 0.5 and _poor(fresh.mean(), len(fresh)):
-        reasons.append(
-            f"Only {fresh.mean():.0%} of the newly labelled rows get their label. Check the labels."
-        )
+    reasons += _unlearnt(classes, named[rows.fresh])
     held_out_rows = int((rows.role == HELD_OUT).sum())
     return GateReport(not reasons, tuple(reasons), held_out_rows, mean_recall, strangers, classes)
+
+
+def _unlearnt(classes: tuple[ClassChange, ...], fresh_named: Bools) -> list[str]:
+    """What is wrong with the new classes, and with the newly labelled rows of any class."""
+    reasons = []
+    if poor := [c.name for c in classes if c.live is None and _poor(c.candidate, c.rows)]:
+        reasons.append(f"Poorly learnt: {_some(poor)}. Check their labels, or label more.")
+    recall = float(fresh_named.mean()) if len(fresh_named) else 1.0
+    if recall < 0.5 and _poor(recall, len(fresh_named)):
+        reasons.append(f"Only {recall:.0%} of the newly labelled rows get their label. Check them.")
+    return reasons
 
 
 def _right(judge: Classifier | None, rows: Replay, owner: Classifier) -> tuple[Bools, Bools]:
@@ -123,7 +116,7 @@ def _right(judge: Classifier | None, rows: Replay, owner: Classifier) -> tuple[B
 
 
 def _fall(what: str, change: Change, allowed: float) -> list[str]:
-    if change.live is None or change.live - change.candidate <= allowed:
+    if change.live - change.candidate <= allowed:
         return []
     return [f"{what} fell from {change.live:.1%} to {change.candidate:.1%}."]
 
