@@ -1,6 +1,7 @@
 import re
 import socket
 import ssl
+import threading
 from contextlib import ExitStack, contextmanager
 from types import SimpleNamespace
 
@@ -45,6 +46,24 @@ def announced(system, size, token=None, path="/v1/pulses"):
     with socket.create_connection(("127.0.0.1", httpx.URL(system.url).port), timeout=120) as link:
         link.sendall(f"{head}{length}\r\n\r\n".encode())
         yield link
+
+
+@contextmanager
+def memory_cap(system, more_bytes):
+    """Fail if the gateway's resident memory grows by more than this during the block."""
+    process, done = psutil.Process(system.pid("gateway")), threading.Event()
+    sizes = [process.memory_info().rss]
+
+    def watch():
+        while not done.wait(0.005):
+            sizes.append(process.memory_info().rss)
+
+    threading.Thread(target=watch).start()
+    try:
+        yield
+    finally:
+        done.set()
+    assert max(sizes) - sizes[0] < more_bytes
 
 
 def metric(api, name):
@@ -129,16 +148,22 @@ def test_large_bodies_share_a_bounded_memory_while_small_ones_are_answered(syste
 
 
 def test_too_many_rows_are_refused_without_being_parsed(system, api):
-    rows, process = limits.REQUEST_ROWS + 1, psutil.Process(system.pid("gateway"))
-    before = process.cpu_times().user
+    rows = limits.REQUEST_ROWS + 1
     for body in (
         b"toa_us,rf_mhz,pw_us\n" + b"1,1,1\n" * rows,
         b'{"pulses": [' + b"{}," * (rows + 10_000) + b"{}]}",
         b'{"pulses": {"toa_us": [' + b"1," * 10 * rows + b"1]}}",
     ):
-        assert "limit" in refused(api.post("/v1/pulses", content=body), 413)
-    assert process.cpu_times().user - before < 5
+        with memory_cap(system, len(body) + 300 * limits.MIB):
+            assert "limit" in refused(api.post("/v1/pulses", content=body), 413)
     assert "small" in refused(api.post("/v1/jobs", content=bytes(100_000)), 413)
+
+
+def test_a_refused_body_is_not_kept(system, api):
+    body = b"," * (64 * limits.MIB)
+    with memory_cap(system, 3 * len(body)):
+        for _ in range(6):
+            refused(api.post("/v1/pulses", content=body), 413)
 
 
 def test_metrics_count_calls_by_route_and_status(api):

@@ -13,9 +13,9 @@ import orjson
 from google.protobuf.descriptor import FieldDescriptor
 from google.protobuf.json_format import MessageToDict
 from google.protobuf.message import Message
-from google.protobuf.timestamp_pb2 import Timestamp
 from starlette.responses import Response
 
+from pulseid.wire.scalars import timestamp
 from pulseid.wire.signals import snippet_from_proto
 
 Json = dict[str, Any]
@@ -70,10 +70,6 @@ def schema_of(descriptor: Any) -> Json:
         return known
     properties = {_name(field): _field_schema(field) for field in descriptor.fields}
     return {"title": descriptor.name, "type": "object", "properties": properties}
-
-
-def timestamp(time_ns: int) -> Timestamp:
-    return Timestamp(seconds=time_ns // 10**9, nanos=time_ns % 10**9)
 
 
 def _name(field: FieldDescriptor) -> str:

@@ -6,6 +6,7 @@ operators only until it is listed here.
 
 import asyncio
 import time
+import traceback
 
 from prometheus_client import Counter, Gauge, Histogram
 from starlette.requests import ClientDisconnect
@@ -90,8 +91,10 @@ class Guard:
         except Exception as error:
             if answered:
                 raise  # The connection is cut, so that half a file never looks whole.
-            known = error if isinstance(error, PulseidError) else internal_error()
-            await refusal(known)(scope, receive, send_marked)
+            response = refusal(error if isinstance(error, PulseidError) else internal_error())
+            # The error's frames hold the body, in cycles that would wait for the collector.
+            traceback.clear_frames(error.__traceback__)
+            await response(scope, receive, send_marked)
         finally:
             self._held_bytes -= body_bytes
 

@@ -1,6 +1,7 @@
 """The gateway's process."""
 
 import asyncio
+import gc
 import logging
 import socket
 from contextlib import AbstractContextManager, nullcontext
@@ -53,6 +54,7 @@ async def serve(settings: GatewaySettings) -> None:
                 **tls,
             )
             server = _Server(config)
+            gc.freeze()  # What has been imported lives for ever, and need not be scanned again.
             running = asyncio.create_task(server.serve([listener]))
             scheme = "https" if address.tls else "http"
             _log.info("listening", extra={"url": f"{scheme}://{address.target}"})

@@ -1,6 +1,7 @@
 """Files in requests: the options that describe them, and reading them without stalling others."""
 
 import asyncio
+import io
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any, Literal, TypeVar, cast
@@ -98,10 +99,18 @@ class Upload:
         )
 
 
+async def body_of(request: Request) -> bytes:
+    """Unlike `Request.body`, which joins its pieces at the end, it holds a body only once."""
+    body = io.BytesIO()
+    async for piece in request.stream():
+        body.write(piece)
+    return body.getvalue()
+
+
 async def upload_of(request: Request, query: FileQuery) -> Upload:
     media_type = request.headers.get("content-type", "").lower()
     if not media_type.startswith("multipart/form-data"):
-        return Upload(await request.body(), query.filename, media_type)
+        return Upload(await body_of(request), query.filename, media_type)
     parser = MultiPartParser(request.headers, request.stream(), max_files=2, max_fields=0)
     try:
         form = await parser.parse()

@@ -19,6 +19,7 @@ from pulseid.gateway.routes.common import (
     rolled_out,
     topic,
 )
+from pulseid.gateway.uploads import body_of
 from pulseid.wire.v1 import registry_pb2 as registry
 from pulseid.wire.v1 import trainer_pb2 as pb
 
@@ -74,7 +75,7 @@ async def publish_model(
 ) -> Response:
     """The body is a file from `pulseid train` or `pulseid enroll`."""
     info = registry.PublishInfo(note=options.note)
-    version = await system.registry.publish(await request.body(), info)
+    version = await system.registry.publish(await body_of(request), info)
     if options.promote:
         await ask(system.trainer.Promote, pb.WeightsRequest(version=version.version))
     return await rolled_out(system, version, 201)

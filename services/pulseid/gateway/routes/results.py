@@ -11,8 +11,9 @@ from starlette.responses import StreamingResponse
 from pulseid.core.errors import InputError
 from pulseid.formats.options import iso_time_ns
 from pulseid.gateway.backends import System, ask
-from pulseid.gateway.encoding import json_response, timestamp
+from pulseid.gateway.encoding import json_response
 from pulseid.gateway.routes.common import Identifier, Strict, Text, gives, topic
+from pulseid.wire.scalars import timestamp
 from pulseid.wire.status import translated
 from pulseid.wire.v1 import trainer_pb2 as pb
 
