@@ -1,7 +1,12 @@
-"""The processor time that a real trainer takes to store results, with and without Redis."""
+"""The processor time that a real trainer takes to store results, with and without Redis.
+
+`python -m tests.benchmarks.bench_trainer EDGES` runs it with another number of edges.
+"""
 
 import asyncio
+import resource
 import secrets
+import sys
 import tempfile
 import time
 from contextlib import ExitStack
@@ -25,7 +30,7 @@ from tests.system import System
 from tests.trainer.fleet import Tally, play_edge
 from tests.trainer.records import record, row_record, table
 
-SECONDS, BATCH, FLEET = 5, 4096, 100
+SECONDS, BATCH = 4, 4096
 
 
 def scene_records(emitters, seconds, batch, excerpt_every):
@@ -55,7 +60,7 @@ def replay(records, each):
 
 
 async def cost(system, processes, senders, every_s):
-    """Processor seconds for each second of the load."""
+    """Processor seconds for each second's worth of the load, however long it takes to send."""
     channels = [system.channel("trainer") for _ in senders]
     await asyncio.gather(*(channel.channel_ready() for channel in channels))
     trainer, tally = TrainerStub(channels[0]), Tally()
@@ -79,7 +84,8 @@ async def cost(system, processes, senders, every_s):
     return used / SECONDS
 
 
-def run():
+def run(fleet=100):
+    resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
     busy, busy_sightings = scene_records(40, 8.0, BATCH, 120)
     light, light_sightings = scene_records(5, 8.0, 1000, 1)
     rows = [row_record(table(1000.0 + k), [f"E{k % 96}"]).SerializeToString() for k in range(960)]
@@ -96,13 +102,21 @@ def run():
                     0.2,
                 ),
                 "4,000 one-row feature records/s": ([replay(rows, 800)], 0.2),
-                f"{FLEET} edges at 1,000 pulses/s ({light_sightings:.0f} sightings/s each)": (
-                    [replay(light, 1) for _ in range(FLEET)],
+                f"{fleet} edges at 1,000 pulses/s ({light_sightings:.0f} sightings/s each)": (
+                    [replay(light, 1) for _ in range(fleet)],
                     1.0,
                 ),
-                f"{FLEET} idle edges": ([replay(light, 0)] * FLEET, 1.0),
+                f"{fleet} idle edges": ([replay(light, 0)] * fleet, 1.0),
             }
             for work, load in loads.items():
                 share = asyncio.run(cost(system, list(map(psutil.Process, pids)), *load))
                 who = "trainer and Redis" if redis else "trainer"
                 yield Row(f"{who}: {work}", 100 * share, "% of a core")
+            resident_mb = psutil.Process(pids[0]).memory_info().rss / 1e6
+        if not redis:
+            yield Row(f"trainer's memory after {fleet} edges", resident_mb, "MB")
+
+
+if __name__ == "__main__":
+    for row in run(int(sys.argv[1])):
+        print(f"{row.work}: {row.ours:.0f} {row.unit}", flush=True)

@@ -20,11 +20,10 @@ class Tally:
 async def play_edge(channel, name, records_at, every_s, seconds, tally):
     """Send `records_at(step)`, a list of serialized records, at each step. Then hang up."""
     call, spool, sequence = UplinkStub(channel).Connect(), secrets.token_hex(8), count(1)
-    start = status_at = time.monotonic()
+    start = time.monotonic()
     try:
         for step in range(round(seconds / every_s)):
-            if time.monotonic() >= status_at:
-                status_at += STATUS_EVERY_S
+            if step % round(STATUS_EVERY_S / every_s) == 0:
                 now = {"last_contact_ns": time.time_ns(), "last_pulse_ns": time.time_ns()}
                 receivers = [ReceiverStatus(name="rx", site=name, **now)]
                 status = EdgeStatus(name=name, time_ns=time.time_ns(), receivers=receivers)

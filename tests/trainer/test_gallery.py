@@ -9,7 +9,7 @@ import pytest
 from pulseid.core.errors import ConflictError, InputError, NotFoundError, UnavailableError
 from pulseid.core.examples import Examples
 from pulseid.core.features import FeatureTable
-from pulseid.core.pulses import Samples
+from pulseid.core.pulses import Samples, Snippet
 from pulseid.model.file import Model
 from pulseid.recognize.enrolment import enroll
 from pulseid.wire.v1.registry_pb2 import Promotion, PublishInfo
@@ -104,6 +104,14 @@ async def test_a_labelled_candidate_is_recognised_by_its_waveform_until_that_is_
     await hub.call("Undo", id=outcome.label.id)
     assert await heard(4e6, seed=0) == ["unknown"]
     assert (await hub.stored(4)).stored_sightings == stored + candidate.sightings
+
+
+async def test_iq_alone_is_enrolled_with_its_measured_carrier(hub):
+    await hub.up(edge=False)
+    await hub.enroll("Tone", X[:0], [Snippet(np.ones(200, np.complex64), 10e6, 3e9)] * 2)
+    features = (await hub.gallery())["Tone"].features
+    assert (features.rf_mean_mhz, features.pw_mean_us) == pytest.approx((3000, 20), abs=0.5)
+    assert not features.HasField("pri_mean_us")
 
 
 async def test_a_given_model_is_adopted_once_and_its_enrolments_stay(hub):

@@ -16,13 +16,20 @@ from hypothesis import strategies as st
 
 from pulseid.core.errors import InputError, NotFoundError, StorageError
 from pulseid.core.features import Category, FeatureTable
+from pulseid.core.trains import join_reports
+from pulseid.model.file import Model
 from pulseid.recognize.grouping import Groups
+from pulseid.recognize.pipeline import Pipeline
+from pulseid.recognize.recognizer import Recognizer
 from pulseid.runtime.sqlite import open_database, transaction
+from pulseid.sim.emitters import invent_emitters
+from pulseid.sim.scene import simulate_scene
 from pulseid.trainer import candidates, examples, labels, queries, retention
 from pulseid.trainer.export import export
 from pulseid.trainer.ingest import Upload, ingest
 from pulseid.trainer.schema import DAY_NS, HOUR_NS, MIGRATIONS
 from pulseid.trainer.store import Store, fact
+from pulseid.wire.reports import report_to_proto
 from pulseid.wire.scalars import timestamp
 from pulseid.wire.v1 import trainer_pb2 as pb
 from tests.trainer.records import PULSES, batch, record, report, row_record, table
@@ -93,6 +100,32 @@ def test_a_merge_moves_everything_and_the_old_id_still_leads_there(shelf):
     detail = queries.train_detail(shelf.db, "s-2")
     assert (detail.train.id, detail.train.pulses, len(detail.sightings)) == ("s-1", 6 * PULSES, 6)
     assert list(shelf.trains()) == ["s-1"]
+
+
+def test_a_crowded_stream_with_previews_is_stored_as_the_pipeline_reports_it(shelf):
+    pulses, _ = simulate_scene(invent_emitters(20, 3), 0.5, 3)
+    pipeline, reports, records = Pipeline(Recognizer(Model())), [], []
+    for start in range(0, len(pulses), 777):
+        reports.append(pipeline.push(pulses[start : start + 777]))
+        both = {"report": reports[-1], "provisional": pipeline.preview()}
+        records.append(record(**{key: report_to_proto(each) for key, each in both.items()}))
+    reports.append(pipeline.flush())
+    records.append(record(report=report_to_proto(reports[-1])))
+    for start in range(0, len(records), 3):
+        shelf.add(*records[start : start + 3])
+
+    whole = join_reports(reports)
+    assert {name: (t.pulses, t.sightings) for name, t in shelf.trains(limit=9_999).items()} == {
+        f"s-{number}": (size, (whole.sightings.train == number).sum())
+        for number, size in zip(whole.trains.train, whole.trains.pulses, strict=True)
+    }
+    assert fact(shelf.db, "dropped_records") == 0
+
+
+def test_a_merge_by_way_of_a_train_that_was_never_reported(shelf):
+    shelf.add(record(report=report({1: ("A", 9000, 1, 1), 3: ("A", 9000, 2, 2)})))
+    shelf.add(record(report=report({1: ("A", 9000, 0, 3)}, merges=[(3, 2), (2, 1)])))
+    assert {name: train.sightings for name, train in shelf.trains().items()} == {"s-1": 3}
 
 
 STEP = st.tuples(
@@ -328,6 +361,11 @@ async def test_export_has_utc_times_versions_and_safe_text(shelf, tmp_path):
         *[("s-1", "=cmd()", "=cmd()", 9000)] * 2,
         ("s-2", 'Mine, "too"', "unknown", 3000),
     ]
+    shelf.add(record(report=report({1: ("=cmd()", 9000, 3, 5)}, toa_ns=MIDNIGHT_NS + DAY_NS)))
+    for bound, expected in [("since", 3), ("until", 2)]:
+        wanted = {bound: timestamp(MIDNIGHT_NS + 10**9), "label": "=cmd()"}
+        text = await exported(tmp_path, rows="sightings", format="json", filter=wanted)
+        assert len(json.loads(text)) == expected
     nothing = {"filter": {"site": "elsewhere"}, "format": "json"}
     assert json.loads(await exported(tmp_path, **nothing)) == []
     with pytest.raises(InputError, match="csv or json"):

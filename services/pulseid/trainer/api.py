@@ -6,7 +6,9 @@ from contextlib import aclosing
 from dataclasses import dataclass
 
 from pulseid.core.errors import InputError
+from pulseid.core.examples import Examples
 from pulseid.core.names import checked_emitter_name
+from pulseid.recognize.recognizer import snippet_features
 from pulseid.trainer import events, examples, gallery, jobs, labels, plans, queries
 from pulseid.trainer.export import export
 from pulseid.trainer.publisher import Publisher
@@ -90,6 +92,9 @@ class Trainer:
 
     async def Enroll(self, request: pb.EnrollRequest, _: object) -> pb.Outcome:
         given = examples.from_message(request.examples)
+        if given.snippets and not len(given.features):
+            measured = await asyncio.to_thread(snippet_features, given.snippets)
+            given = Examples(measured, given.snippets)
         live = self.publisher.live
         if not (
             given.features.is_standard or (live and plans.usable_rows(live.model, given.features))

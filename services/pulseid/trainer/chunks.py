@@ -133,7 +133,7 @@ def as_text(ids: NDArray[np.integer], text_of: Callable[[int], str]) -> Category
 def newest(db: Connection, train: int, sightings: int) -> list[sqlite3.Row]:
     """A train's last chunks, oldest first: as few as hold that many sightings."""
     found = []
-    query = "SELECT * FROM chunks WHERE train = ? AND sightings ORDER BY id DESC"
+    query = "SELECT * FROM chunks WHERE train = ? AND sightings ORDER BY last_ns DESC, id DESC"
     for chunk in db.execute(query, (train,)):
         found.append(chunk)
         if (sightings := sightings - chunk["sightings"]) <= 0:

@@ -1,7 +1,8 @@
-"""Results as CSV or JSON, a page at a time, so that memory stays flat and no writer waits."""
+"""Results as CSV or JSON, a page at a time."""
 
 import io
-from collections.abc import AsyncIterator, Callable
+import time
+from collections.abc import AsyncIterator
 from itertools import groupby
 from typing import Any
 
@@ -14,6 +15,7 @@ from pulseid.core.names import UNKNOWN
 from pulseid.core.verdicts import RECOGNIZERS
 from pulseid.formats.write import write_csv
 from pulseid.trainer import chunks, names, queries
+from pulseid.trainer.schema import HOUR_NS
 from pulseid.trainer.store import Connection, Store
 from pulseid.wire.v1 import trainer_pb2 as pb
 
@@ -42,101 +44,116 @@ _TRAINS = {
     **_MEASURED,
 }
 _SIGHTINGS = {**_HEAD, "toa_ns": _WHOLE, **_MEASURED}
-
-# A page, and the id from which the next one goes on; or None at the end.
-_Page = tuple[pl.DataFrame, int] | None
+_STORED = {
+    "train": "public_id",
+    "label": "label_name",
+    "verdict": "verdict_name",
+    "best_match": "best_name",
+    "model_version": "version",
+    "first_seen": "first_ns",
+    "last_seen": "last_ns",
+}
 
 
 async def export(store: Store, request: pb.ExportRequest) -> AsyncIterator[bytes]:
-    """All that is stored when the call begins, in the order in which it was stored."""
+    """The trains that match when the call begins, oldest first; or their sightings, by train."""
     if request.format not in {"", "csv", "json"}:
         raise InputError(f"The format is {request.format[:40]!r}. Use csv or json.")
     if request.rows not in {"", "trains", "sightings"}:
         raise InputError(f"The rows are {request.rows[:40]!r}. Use trains or sightings.")
-    as_json, of_sightings = request.format == "json", request.rows == "sightings"
-    schema, end = await store.read(_scope, of_sightings)
-    page: Callable[..., _Page] = _sightings if of_sightings else _trains
-
-    def text(db: Connection, after: int) -> tuple[bytes, int] | None:
-        found = page(db, request.filter, schema, after, end)
-        return found and (_written(found[0], as_json), found[1])
-
-    await store.read(queries.train_filter, request.filter)  # Refuse before the first byte.
-    yield b"[" if as_json else _csv(pl.DataFrame(schema=schema))
-    after, separator = 0, b""
-    while found := await store.read(text, after):
-        data, after = found
-        if data:
+    as_json = request.format == "json"
+    pages = await store.read(
+        _SightingPages if request.rows == "sightings" else _TrainPages, request.filter
+    )
+    yield b"[" if as_json else _csv(pl.DataFrame(schema=pages.schema))
+    separator = b""
+    while not pages.done:
+        if data := await store.read(lambda db: _written(pages.next(db), as_json)):
             yield separator + data
             separator = b"," * as_json
     if as_json:
         yield b"]\n"
 
 
-def _scope(db: Connection, of_sightings: bool) -> tuple[dict[str, Any], int]:
-    """The columns, which take in those of any table that a model of the user's own has read."""
-    table = "chunks" if of_sightings else "trains"
-    (end,) = db.execute(f"SELECT coalesce(max(id), 0) FROM {table}").fetchone()
-    if not of_sightings:
-        return _TRAINS, end
-    features = dict.fromkeys(STANDARD_NUMBERS, _REAL) | dict.fromkeys(STANDARD_CATEGORIES, _TEXT)
-    for (layout,) in db.execute("SELECT id FROM layouts").fetchall():
-        numbers, categories = chunks.columns_of(db, layout)
-        own = dict.fromkeys(numbers, _REAL) | dict.fromkeys(categories, _TEXT)
-        features |= {_column(name): kind for name, kind in own.items() if name not in features}
-    return _SIGHTINGS | features, end
+class _TrainPages:
+    """No snapshot stays open between pages, since a slow reader would let the log grow."""
+
+    def __init__(self, db: Connection, wanted: pb.ResultFilter) -> None:
+        self.schema: dict[str, Any] = _TRAINS
+        conditions, values = queries.train_filter(db, wanted)
+        rows = db.execute(f"SELECT id FROM trains WHERE NOT merged_into{conditions}", values)
+        self._ids = np.sort(np.fromiter((row[0] for row in rows), np.int64))
+
+    @property
+    def done(self) -> bool:
+        return not len(self._ids)
+
+    def next(self, db: Connection) -> pl.DataFrame:
+        rows = self._take(db, _PAGE_ROWS)
+        columns: dict[str, Any] = {k: [row[_STORED.get(k, k)] for row in rows] for k in _TRAINS}
+        columns["recognizer"] = [RECOGNIZERS[code] for code in columns["recognizer"]]
+        columns["pri_type"] = [(*PRI_TYPES, None)[code] for code in columns["pri_type"]]
+        columns["candidate"] = [number or None for number in columns["candidate"]]
+        return _frame(columns, _TRAINS)
+
+    def _take(self, db: Connection, most: int) -> list[Any]:
+        ids, self._ids = self._ids[:most].tolist(), self._ids[most:]
+        return queries.train_rows(db, ids)
+
+
+class _SightingPages(_TrainPages):
+    """The columns take in those of any table that a model of the user's own has read."""
+
+    def __init__(self, db: Connection, wanted: pb.ResultFilter) -> None:
+        super().__init__(db, wanted)
+        features = dict.fromkeys(STANDARD_NUMBERS, _REAL) | dict.fromkeys(
+            STANDARD_CATEGORIES, _TEXT
+        )
+        for (layout,) in db.execute("SELECT id FROM layouts").fetchall():
+            numbers, categories = chunks.columns_of(db, layout)
+            own = dict.fromkeys(numbers, _REAL) | dict.fromkeys(categories, _TEXT)
+            features |= {_column(name): kind for name, kind in own.items() if name not in features}
+        self.schema = _SIGHTINGS | features
+        self._since, self._until = queries.time_range(wanted)
+        self._begun_ns = time.time_ns()
+        # The train that is under way, and the time and id of its last chunk so far.
+        self._train: list[Any] = []
+        self._after = (0, 0)
+
+    @property
+    def done(self) -> bool:
+        return super().done and not self._train
+
+    def next(self, db: Connection) -> pl.DataFrame:
+        chosen: list[Any] = []
+        trains, size = {}, 0
+        while size < _PAGE_SIGHTINGS and len(trains) < _PAGE_ROWS and not self.done:
+            if not self._train:
+                self._train, self._after = self._take(db, 1), (self._since, 0)
+                continue
+            (train,) = self._train
+            trains[train["id"]] = train
+            for chunk in db.execute(
+                "SELECT * FROM chunks WHERE train = ?1 AND last_ns BETWEEN ?2 AND ?4"
+                " AND (last_ns > ?2 OR id > ?3) AND sightings AND stored_ns <= ?5"
+                " ORDER BY last_ns, id",
+                (train["id"], *self._after, self._until + HOUR_NS, self._begun_ns),
+            ):
+                chosen.append(chunk)
+                self._after = chunk["last_ns"], chunk["id"]
+                if (size := size + chunk["sightings"]) >= _PAGE_SIGHTINGS:
+                    break
+            else:
+                self._train = []
+        frames = [pl.DataFrame(schema=self.schema)]
+        for _, same in groupby(chosen, lambda chunk: chunk["layout"]):
+            frames.append(_frame(_sighting_columns(db, list(same), trains), self.schema))
+        in_time = (pl.col("last_seen") >= self._since) & (pl.col("first_seen") < self._until)
+        return pl.concat(frames).filter(in_time)
 
 
 def _column(name: str) -> str:
     return f"feature_{name}" if name in _SIGHTINGS else name
-
-
-def _trains(db: Connection, wanted: pb.ResultFilter, schema: Any, after: int, end: int) -> _Page:
-    conditions, values = queries.train_filter(db, wanted)
-    (first,) = db.execute("SELECT min(id) FROM trains WHERE id > ?", (after,)).fetchone()
-    if first is None or first > end:
-        return None
-    last = min(first + _PAGE_ROWS, end)
-    rows = db.execute(
-        f"{queries.TRAIN_ROWS_BY_ID}{conditions} AND trains.id BETWEEN :first AND :last",
-        values | {"first": first, "last": last},
-    ).fetchall()
-    stored = {"train": "public_id", "label": "label_name", "verdict": "verdict_name"}
-    stored |= {"best_match": "best_name", "model_version": "version"}
-    stored |= {"first_seen": "first_ns", "last_seen": "last_ns"}
-    columns: dict[str, Any] = {k: [row[stored.get(k, k)] for row in rows] for k in schema}
-    columns["recognizer"] = [RECOGNIZERS[code] for code in columns["recognizer"]]
-    columns["pri_type"] = [(*PRI_TYPES, None)[code] for code in columns["pri_type"]]
-    columns["candidate"] = [number or None for number in columns["candidate"]]
-    return _frame(columns, schema), last
-
-
-def _sightings(db: Connection, wanted: pb.ResultFilter, schema: Any, after: int, end: int) -> _Page:
-    conditions, values = queries.train_filter(db, wanted)
-    query = "SELECT id, train, first_ns, last_ns FROM chunks WHERE id BETWEEN ? AND ? ORDER BY id"
-    trains: dict[int, Any] = {}
-    chosen: list[Any] = []
-    size = last = 0
-    for chunk in db.execute(query, (after + 1, end)).fetchmany(_PAGE_ROWS):
-        last = chunk["id"]
-        if chunk["last_ns"] < values["since"] or chunk["first_ns"] >= values["until"]:
-            continue
-        if chunk["train"] not in trains:
-            trains[chunk["train"]] = db.execute(
-                f"{queries.TRAIN_ROWS_BY_ID}{conditions} AND trains.id = :id",
-                values | {"id": chunk["train"], "since": 0},
-            ).fetchone()
-        if trains[chunk["train"]]:
-            chosen += db.execute("SELECT * FROM chunks WHERE id = ? AND sightings", (last,))
-            if chosen and (size := size + chosen[-1]["sightings"]) >= _PAGE_SIGHTINGS:
-                break
-    if not last:
-        return None
-    frames = [pl.DataFrame(schema=schema)]
-    for _, same in groupby(chosen, lambda chunk: chunk["layout"]):
-        frames.append(_frame(_sighting_columns(db, list(same), trains), schema))
-    in_time = (pl.col("last_seen") >= values["since"]) & (pl.col("first_seen") < values["until"])
-    return pl.concat(frames).filter(in_time), last
 
 
 def _sighting_columns(db: Connection, stored: list[Any], trains: dict[int, Any]) -> dict[str, Any]:

@@ -182,7 +182,9 @@ def _pieces(db: Connection, members: Sequence[int]) -> list[Piece]:
         kind, baseband = db.execute(
             "SELECT kind, baseband FROM trains WHERE id = ?", (train,)
         ).fetchone()
-        ids = db.execute("SELECT id FROM chunks WHERE train = ? ORDER BY id", (train,)).fetchall()
+        ids = db.execute(
+            "SELECT id FROM chunks WHERE train = ? ORDER BY last_ns", (train,)
+        ).fetchall()
         stored = [
             chunk
             for at in spread_evenly(len(ids), _CHUNKS // len(members))

@@ -211,15 +211,16 @@ class Publisher:
                 message = f"Version {live.version} is live. {live.info.note}".strip()
                 events.add(db, pb.Event(kind="model", message=message, model_version=live.version))
 
-        if live is not self.live:
-            await self._store.write(commit)
-            self.live = live
+        await self._store.write(commit)
+        self.live = live
 
     async def _observe(self) -> Loaded:
-        before, self.state = self.state, await self.registry.state()
+        self.state = await self.registry.state()
         live = await self.load(self.state.live)
-        # The registry's own rollback shows as a return to the version that it called previous.
-        await self.set_live(live, back=self.state.held and live.version == before.previous)
+        if live is not self.live:
+            history = await self.registry.history()
+            moves = (each.action for each in history if each.action in {"promote", "rollback"})
+            await self.set_live(live, back=next(moves, "") == "rollback")
         return live
 
     async def _serve(self, source: Loaded, promotion: Promotion, back: bool) -> Loaded:

@@ -25,14 +25,13 @@ _END_OF_TIME_NS = LATEST - 2 * DAY_NS
 _INTERVALS = {"hour": HOUR_NS, "day": DAY_NS}
 _SUMMARY = ("rf_mhz", "pw_us", "pri_us")
 
-TRAIN_ROWS = f"""
+_TRAIN_ROWS = f"""
     SELECT trains.*, stream || '-' || number AS public_id, site, edge, receiver,
         coalesce((SELECT name FROM emitters WHERE id = emitter), '{UNKNOWN}') AS label_name,
         coalesce((SELECT name FROM emitters WHERE id = verdict), '{UNKNOWN}') AS verdict_name,
         (SELECT name FROM emitters WHERE id = best) AS best_name
     FROM trains CROSS JOIN sources ON sources.id = source WHERE NOT merged_into
 """
-TRAIN_ROWS_BY_ID = TRAIN_ROWS.replace("FROM trains", "FROM trains NOT INDEXED")
 
 
 def time_range(wanted: pb.ResultFilter) -> tuple[int, int]:
@@ -52,7 +51,7 @@ def _emitters_named(db: Connection, label: str) -> str:
 
 
 def train_filter(db: Connection, wanted: pb.ResultFilter) -> tuple[str, dict[str, Any]]:
-    """Conditions to add to `TRAIN_ROWS`, and their values."""
+    """Conditions on the trains table, and their values."""
     values: dict[str, Any] = dict(zip(("since", "until"), time_range(wanted), strict=True))
     conditions = ["last_ns >= :since AND first_ns < :until"]
     places = {key: getattr(wanted, key) for key in ("site", "edge", "receiver")}
@@ -103,9 +102,14 @@ def list_trains(db: Connection, wanted: pb.ResultFilter) -> pb.StoredTrains:
     )
 
 
+def train_rows(db: Connection, ids: Sequence[int]) -> list[sqlite3.Row]:
+    """Those that still exist, with their names and their source."""
+    query = f"{_TRAIN_ROWS} AND trains.id = ?"
+    return [row for each in ids for row in db.execute(query, (each,))]
+
+
 def trains_by_id(db: Connection, ids: Sequence[int]) -> list[pb.StoredTrain]:
-    query = f"{TRAIN_ROWS} AND trains.id = ?"
-    return [stored_train(row) for each in ids for row in db.execute(query, (each,))]
+    return list(map(stored_train, train_rows(db, ids)))
 
 
 def find_train(db: Connection, public_id: str) -> int:
@@ -228,7 +232,7 @@ def _heard(db: Connection, row: sqlite3.Row) -> pb.HeardEmitter:
         (row["emitter"], row["last_ns"]),
     )
     own = next((each["id"] for each in later if each["site"] == row["site"]), 0)
-    train = db.execute(f"{TRAIN_ROWS} AND trains.id = ?", (own,)).fetchone()
+    train = db.execute(f"{_TRAIN_ROWS} AND trains.id = ?", (own,)).fetchone()
     return pb.HeardEmitter(
         label=names.emitter_name(db, row["emitter"]),
         site=row["site"],
@@ -262,7 +266,7 @@ def candidate(db: Connection, number: int) -> pb.Candidate | None:
     """None once all its trains are named, or have expired."""
     query = "SELECT * FROM candidate_sites WHERE candidate = ? AND sightings > 0"
     sites = db.execute(query, (number,)).fetchall()
-    query = f"{TRAIN_ROWS} AND candidate = ? AND candidate > 0 ORDER BY last_ns DESC LIMIT 16"
+    query = f"{_TRAIN_ROWS} AND candidate = ? AND candidate > 0 ORDER BY last_ns DESC LIMIT 16"
     if not (sites and (recent := db.execute(query, (number,)).fetchall())):
         return None
     train = max(recent, key=lambda row: row["sightings"])

@@ -11,7 +11,7 @@ import numpy as np
 from pulseid.core.arrays import Float64s, Int64s
 from pulseid.core.errors import InputError
 from pulseid.core.features import MISSING
-from pulseid.core.trains import Report
+from pulseid.core.trains import Report, after_merges
 from pulseid.recognize.grouping import Groups, signatures, typical
 from pulseid.trainer import candidates, chunks, names, trains
 from pulseid.trainer.runs import MINUTE_NS, is_rows, joined_report, joined_rows
@@ -89,7 +89,9 @@ class Results:
         shared = (record.stream_id, "pulses", source, provisional, report.baseband, version)
         stored = trains.upsert(db, shared, columns)
         ids = trains.Ids(db, record.stream_id, {row["number"]: row["id"] for row in stored})
-        for absorbed, kept in report.merges.tolist():
+        # Straight to the last heir, since one in between may never have been reported.
+        heirs = after_merges(report.merges[:, 1], report.merges).tolist()
+        for absorbed, kept in zip(report.merges[:, 0].tolist(), heirs, strict=True):
             ids.merge(absorbed, kept, provisional)
 
         train = ids.of(seen.train)

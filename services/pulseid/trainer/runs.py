@@ -8,7 +8,7 @@ import numpy as np
 from google.protobuf.message import Message
 
 from pulseid.core.features import MISSING, STANDARD_CATEGORIES, STANDARD_NUMBERS
-from pulseid.wire.packing import check_codes
+from pulseid.wire.signals import category_from_proto
 from pulseid.wire.v1 import common_pb2 as pb
 from pulseid.wire.v1.edge_pb2 import Record
 
@@ -33,7 +33,13 @@ def runs_of(records: Iterable[Record]) -> Iterator[list[Record]]:
         key: Hashable = record.stream_id
         if is_rows(record):
             table = record.features
-            key = (record.site, record.receiver, *table.number_names, "", *table.category_names)
+            key = (
+                record.site,
+                record.receiver,
+                *table.number_names[:],
+                "",
+                *table.category_names[:],
+            )
         streams.setdefault(key, []).append(record)
     for stream in streams.values():
         for _, run in groupby(stream, lambda each: (each.model.version, each.time_ns // MINUTE_NS)):
@@ -96,17 +102,12 @@ def _side_by_side(parts: Sequence[bytes], columns: int, value: type[np.generic])
 
 
 def _joined_text(parts: Sequence[pb.Category]) -> pb.Category:
-    packed = [part.codes for part in parts]
-    codes = np.frombuffer(b"".join(packed), np.int32)
-    named = [part.levels[:] for part in parts]
+    """One-row records are mostly alike, so each distinct part is recoded only once."""
+    keys = [part.SerializeToString() for part in parts]
     levels: dict[str, int] = {}
-    lookup = [levels.setdefault(level, len(levels)) for each in named for level in each]
-    sizes, rows = np.array(list(map(len, named))), np.array(list(map(len, packed))) // 4
-    # A code beyond its own record's levels would otherwise pass as one of the next record's.
-    check_codes(
-        np.where(codes < sizes.repeat(rows), codes, MISSING - 1), MISSING, len(lookup), "codes"
-    )
-    position = np.where(codes == MISSING, MISSING, codes + (sizes.cumsum() - sizes).repeat(rows))
-    return pb.Category(
-        codes=np.array([*lookup, MISSING], np.int32)[position].tobytes(), levels=levels
-    )
+    recoded = {}
+    for key, part in dict(zip(keys, parts, strict=True)).items():
+        own = category_from_proto(part)
+        positions = [levels.setdefault(level, len(levels)) for level in own.levels]
+        recoded[key] = np.array([*positions, MISSING], np.int32)[own.codes].tobytes()
+    return pb.Category(codes=b"".join(map(recoded.__getitem__, keys)), levels=levels)

@@ -61,7 +61,7 @@ CREATE TABLE chunks (
     first_ns INTEGER NOT NULL, last_ns INTEGER NOT NULL,
     sightings INTEGER NOT NULL, pulses INTEGER NOT NULL, data BLOB NOT NULL
 );
-CREATE INDEX chunks_by_train ON chunks (train);
+CREATE INDEX chunks_by_train ON chunks (train, last_ns);
 CREATE INDEX chunks_provisional ON chunks (train) WHERE provisional;
 CREATE TABLE snippets (train INTEGER NOT NULL REFERENCES trains ON DELETE CASCADE, data BLOB);
 CREATE INDEX snippets_by_train ON snippets (train);
