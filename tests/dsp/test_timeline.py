@@ -43,7 +43,7 @@ def test_unsorted_rows_are_sorted_and_counted(scene, disorder):
     order, notes = time_order(mixed)
     np.testing.assert_array_equal(mixed.toa_ns[order], pulses.toa_ns)
     assert notes == (
-        f"{(np.diff(mixed.toa_ns) < 0).sum():,} rows were out of time order, and were sorted.",
+        f"{(np.diff(mixed.toa_ns) < 0).sum():,} rows were out of time order. The list was sorted.",
     )
 
 

@@ -172,7 +172,7 @@ def test_trains_carry_on_across_clock_jumps_and_wild_stamps():
     assert share_right(np.zeros(2400, int), final_trains(steps)) > 0.99
     pri_us = Sightings.concatenate([s.sightings for s in steps]).features.numbers["pri_mean_us"]
     np.testing.assert_allclose(pri_us, 1000, rtol=1e-3)
-    assert "backwards at 2 pulses" in steps[0].notes[0]
+    assert "Backward jumps in time: 2." in steps[0].notes[0]
 
 
 def test_pulses_reported_slightly_out_of_order():

@@ -29,7 +29,9 @@ def time_order(pulses: Pulses) -> tuple[Int64s | None, tuple[str, ...]]:
     jumps = _clock_jumps(pulses, back)
     order, notes = None, []
     if len(back) > len(jumps):
-        notes.append(f"{len(back) - len(jumps):,} rows were out of time order, and were sorted.")
+        late = len(back) - len(jumps)
+        rows = "1 row was" if late == 1 else f"{late:,} rows were"
+        notes.append(f"{rows} out of time order. The list was sorted.")
         edges = [0, *jumps, len(toa_ns)]
         order = np.empty(len(toa_ns), np.int64)
         for start, end in pairwise(edges):
@@ -42,7 +44,8 @@ def time_order(pulses: Pulses) -> tuple[Int64s | None, tuple[str, ...]]:
         )
     stamps = np.sort(toa_ns) if len(back) else toa_ns
     if repeats := np.count_nonzero(stamps[1:] == stamps[:-1]):
-        notes.append(f"{repeats:,} rows repeat another row's time stamp. All were kept.")
+        rows = "1 row repeats" if repeats == 1 else f"{repeats:,} rows repeat"
+        notes.append(f"{rows} another row's time stamp. All were kept.")
     return order, tuple(notes)
 
 

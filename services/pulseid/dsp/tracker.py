@@ -94,7 +94,9 @@ class Tracker:
         band, jumps = self._deinterleaver.band, self._deinterleaver.take_jumps()
         merges = np.array(band.merges, np.int64) if band.merges else _NO_MERGES
         band.merges.clear()
-        notes = (f"Time ran backwards at {jumps:,} pulses; trains carry on.",) if jumps else ()
+        notes = (
+            (f"Backward jumps in time: {jumps:,}. Trains carry on across them.",) if jumps else ()
+        )
         if not settled:
             return Step(self._nothing, _NO_TRAINS, _NO_SIGHTINGS, merges, _NO_TRAINS, notes)
         train = np.concatenate([each.train for each in settled])
