@@ -20,7 +20,7 @@ from tests.benchmarks.unseen_waveforms import (
 )
 from tests.conftest import SHARED_DATA
 
-PLOT = Path("docs/irelnet-accuracy.svg")
+PLOT = Path("docs/images/irelnet-accuracy.svg")
 _HARD_DB = -8
 _PATHS_DB = (-2.0, -1.0, 0.0)
 
@@ -28,9 +28,9 @@ _PATHS_DB = (-2.0, -1.0, 0.0)
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--episodes", type=int, default=200, help="for the independent data")
-    parser.add_argument("--curve-episodes", type=int, default=50, help="for each simulated point")
-    parser.add_argument("--baseline-episodes", type=int, default=11_000, help="of training")
-    parser.add_argument("--paper-episodes", type=int, default=200, help="of training")
+    parser.add_argument("--curve-episodes", type=int, default=20, help="for each simulated point")
+    parser.add_argument("--baseline-episodes", type=int, default=2_000, help="of training")
+    parser.add_argument("--paper-episodes", type=int, default=40, help="of training")
     options = parser.parse_args()
     methods = {
         "pulseid": best_match,
@@ -39,13 +39,12 @@ def main():
         "plain relation network": rivals.plain_relation(options.baseline_episodes),
         "correlation": rivals.correlation,
     }
-    paper = {"IRelNet, paper profile": rivals.paper_profile(options.paper_episodes)}
-
-    if (SHARED_DATA / "waveforms").is_dir():
+    points = {db: (simulated(db), {}) for db in (-10, -6, 0, 4)}
+    if independent := (SHARED_DATA / "waveforms").is_dir():
         levels = {db: stacks(SHARED_DATA / f"waveforms/snr{db:+d}") for db in (-10, -6, 0, 4)}
         points = {db: (classes, {}) for db, classes in levels.items()}
-        _table("Independent data, by SNR (dB)", _measure(methods | paper, points, options.episodes))
-        _open_set("Independent data", {db: levels[db] for db in (-6, 0)}, options.episodes)
+        _table("Independent data, by SNR (dB)", _measure(methods, points, options.episodes))
+        _open_set("Independent data", {0: levels[0]}, options.episodes)
 
     hard, count = simulated(_HARD_DB), options.curve_episodes
     faded = {db: (simulated(db, path_gains_db=_PATHS_DB), {}) for db in (-10, -6, -2, 4)}
@@ -59,8 +58,12 @@ def main():
     for title, points in panels.items():
         results[title] = _measure(methods, points, count)
         _table(title, results[title])
-    _open_set("Simulated", {db: simulated(db) for db in (-10, -6, 0, 10)}, count)
+    _open_set("Simulated", {db: simulated(db) for db in (-10, -6, 0)}, count)
     _plot(results)
+
+    paper = {"IRelNet, paper profile": rivals.paper_profile(options.paper_episodes)}
+    title = f"{'Independent' if independent else 'Simulated'} data, by SNR (dB)"
+    _table(title, _measure(paper, points, options.episodes))
 
 
 def _measure(methods, points, count):

@@ -4,7 +4,7 @@ Frequencies here are in cycles a pulse (hertz x width), and time runs from 0 to 
 so that nothing made from a `Spectrum` depends on gain, tuning or sample rate.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 
 import numpy as np
@@ -44,6 +44,14 @@ class Spectrum:
     @property
     def samples(self) -> int:
         return len(self.bins) // 2
+
+    def narrowed(self, span: int) -> "Spectrum":
+        """At most `span` cycles around the centre, as if the pulse had been sampled more slowly."""
+        if self.samples <= span:
+            return self
+        middle = round(2 * self.centre)
+        bins = self.bins.take(np.r_[:span, -span:0] + middle, mode="wrap")
+        return replace(self, bins=bins, centre=self.centre - middle / 2)
 
     def resampled(self, span: int, samples: int) -> Complex64s:
         """The `span` cycles around the centre, moved to 0 Hz, as `samples` >= `span` samples.

@@ -56,7 +56,7 @@ def _paper_episodes(shape: Shape, episodes: int, seed: int) -> Iterator[Episode]
 
 
 PROFILES = {
-    "default": Profile(Shape(32, 32, 2), 11_000, 3e-3, episodic.default_loss, _drawn_episodes),
+    "default": Profile(Shape(32, 32, 2), 8_500, 3e-3, episodic.default_loss, _drawn_episodes),
     "paper": Profile(Shape(128, 64, 4, True), 7_000, 1e-3, episodic.paper_loss, _paper_episodes),
 }
 

@@ -17,6 +17,8 @@ from pulseid.model.irelnet import IRelNet
 
 # The correlations gain little from more examples than this, and cost time for each.
 _MOST_CORRELATED = 12
+# Neither correlation looks wider than this, so no more of a long pulse is held.
+_MOST_CYCLES = 20_480
 _TRAITS = 12
 _PLAIN_SCORE = 3.0
 # Between clear pulses, a logit below this rules a waveform out, whatever the correlations say.
@@ -36,7 +38,12 @@ class Probe:
     def of(cls, net: IRelNet, samples: Complex64s) -> Self:
         spectrum = analyse(samples)
         embedding = net.embed(net.shape.picture(spectrum))
-        return cls(spectrum, embedding, net.query_half(embedding), _direction(embedding))
+        return cls(
+            spectrum.narrowed(_MOST_CYCLES),
+            embedding,
+            net.query_half(embedding),
+            _direction(embedding),
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,6 +88,8 @@ class Mode:
     def score(self, net: IRelNet, probe: Probe) -> float:
         """Log-odds that the pulse is of this waveform."""
         logit, spectrum = net.relate(self.half, probe.half), probe.spectrum
+        if spectrum.purity == 0:  # All zeros, which is unlike anything that the fusion has seen.
+            return APART
         log_width, purity, log_energy = self.traits[:3].tolist()
         if _is_plain(spectrum.width, spectrum.purity) and _is_plain(
             math.exp(min(log_width, 9)), purity
@@ -136,7 +145,7 @@ class Mode:
                 and len(power) / 3 in RESOLUTIONS
                 and 0 < power.shape[1] <= MOST_COLUMNS
                 and parts.ndim == 1
-                and 2 <= len(replica.samples) <= MOST_SAMPLES
+                and len(replica.samples) in range(128, MOST_SAMPLES + 1, 128)
                 and traits.shape == (_TRAITS,)
                 and all(0 < width < np.inf for width in (track.width, replica.width))
                 and all(np.isfinite(each).all() for each in (direction, power, parts, traits))

@@ -56,8 +56,8 @@ class WaveformIndex:
         self._directions = directions.reshape(-1, net.embedding_size)
 
     def warm(self) -> None:
-        if self._modes:
-            self.score([Snippet(np.exp(0.01j * np.arange(64) ** 2).astype(np.complex64), 1.0)])
+        # IRelNet alone never rules on a pulse that looks like noise, so the correlations run too.
+        self.score([Snippet(np.exp(1j * np.arange(64) ** 3).astype(np.complex64), 1.0)])
 
     def score(self, snippets: Sequence[Snippet], among: Int64s | None = None) -> Float32s:
         """(snippets, templates) log-odds of "the same waveform" against "a stranger, or noise".
