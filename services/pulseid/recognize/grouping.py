@@ -64,12 +64,12 @@ class Groups:
 
 def distances(signature: Float64s, others: Float64s) -> Float64s:
     """How many tolerances lie between one signature and each of (rows, 6) others."""
-    return np.array([_distance(signature, others, row, np.inf) for row in range(len(others))])
+    return np.array([_distance(signature, others, row) for row in range(len(others))])
 
 
 @kernel
-def _distance(signature: Float64s, centres: Float64s, slot: int, enough: float) -> float:
-    """The largest of the three gaps, in tolerances. It stops at one beyond `enough`."""
+def _distance(signature: Float64s, centres: Float64s, slot: int) -> float:
+    """The largest of the three gaps, in tolerances."""
     largest = 0.0
     for axis in range(3):
         mine, theirs = signature[axis], centres[slot, axis]
@@ -81,8 +81,6 @@ def _distance(signature: Float64s, centres: Float64s, slot: int, enough: float) 
             a, b = signature[axis + 3], centres[slot, axis + 3]
             gap = abs(mine - theirs) / (min(0.5 * (a + b), 2.0 * min(a, b)) + 1e-12)
         largest = max(largest, gap)
-        if largest > enough:
-            break
     return largest
 
 
@@ -92,21 +90,24 @@ def _assign(
 ) -> Int64s:
     found = np.empty(len(signature), np.int64)
     for row in range(len(signature)):
-        best, most, weakest = -1, 0.0, 0
+        best, most = -1, 0.0
+        rf, reach = signature[row, 0], 2.0 * signature[row, 3] + 1e-12
         for slot in range(len(ids)):
-            # The oldest of the smallest makes way, so that a newcomer has time to gain members.
-            if (members[slot], ids[slot]) < (members[weakest], ids[weakest]):
-                weakest = slot
             if ids[slot] == NO_GROUP:
-                weakest = slot
                 break
-            gap = _distance(signature[row], centres, slot, 1.0)
+            if abs(rf - centres[slot, 0]) > reach:  # This rules out nearly all, with no division.
+                continue
+            gap = _distance(signature[row], centres, slot)
             # Size counts, so that a group seeded by an outlier does not split its emitter for good.
             pull = (1.0 + members[slot]) * np.exp(-4.0 * gap * gap) if gap <= 1.0 else 0.0
             if pull > most:
                 best, most = slot, pull
         if best < 0:
-            best = weakest
+            # The oldest of the smallest makes way, so that a newcomer has time to gain members.
+            best = 0
+            for slot in range(len(ids)):
+                if (members[slot], ids[slot]) < (members[best], ids[best]):
+                    best = slot
             last_id += 1
             ids[best], members[best] = last_id, 0.0
             for axis in range(6):
