@@ -14,6 +14,7 @@ from pulseid.gateway.settings import GatewaySettings
 from pulseid.runtime.credentials import Credentials
 from pulseid.wire.channel import dial
 from pulseid.wire.edge_client import EdgeClient
+from pulseid.wire.feed import open_redis
 from pulseid.wire.registry_client import RegistryClient
 from pulseid.wire.status import translated
 from pulseid.wire.v1 import trainer_pb2_grpc
@@ -38,6 +39,9 @@ async def open_backends(
     settings: GatewaySettings, credentials: Credentials
 ) -> AsyncIterator[Backends]:
     """Channels connect by themselves, so the services may start in any order."""
+    redis_url = settings.redis_url.get_secret_value() if settings.redis_url else None
+    if redis_url:
+        await open_redis(redis_url).aclose()  # A malformed URL stops the start, not each stream.
     async with AsyncExitStack() as stack:
 
         def channel(address: str) -> grpc.aio.Channel:
@@ -55,7 +59,7 @@ async def open_backends(
             Edges(edges),
             RegistryClient(channel(settings.registry)),
             trainer_pb2_grpc.TrainerStub(channel(settings.trainer)),
-            settings.redis_url.get_secret_value() if settings.redis_url else None,
+            redis_url,
         )
 
 

@@ -39,7 +39,9 @@ async function send(method, url, { query = {}, json, body, signal, token } = {})
   if (response.ok) return response;
   if (response.status === 401 && !token) signOut();
   const problem = await response.json().catch(() => ({}));
-  throw new Error(problem.detail ?? `The gateway answered ${response.status}.`);
+  throw new Error(problem.detail ?? `The gateway answered ${response.status}.`, {
+    cause: problem.error,
+  });
 }
 
 export const call = async (method, url, options) => (await send(method, url, options)).json();

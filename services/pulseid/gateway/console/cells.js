@@ -4,7 +4,12 @@ import { badge, h } from "./dom.js";
 import { siteColour, swatch } from "./plot.js";
 
 const ABSENT = "–";
-const UNITS = [[86400, "d"], [3600, "h"], [60, "min"], [1, "s"]];
+const UNITS = [
+  [86400, "d"],
+  [3600, "h"],
+  [60, "min"],
+  [1, "s"],
+];
 
 export const link = (page, query) => `#/${page}?${new URLSearchParams(query)}`;
 export const openTrain = (id) => (location.hash = link("trains", { id }));

@@ -16,7 +16,9 @@ export function h(selector, ...children) {
 }
 
 export function fill(element, ...children) {
-  element.replaceChildren(...children.flat(Infinity).filter((one) => one != null && one !== false && one !== ""));
+  element.replaceChildren(
+    ...children.flat(Infinity).filter((one) => one != null && one !== false && one !== ""),
+  );
   return element;
 }
 
@@ -48,7 +50,10 @@ export const failure = (error, retry) =>
   );
 
 export const facts = (pairs) =>
-  h("dl.facts", Object.entries(pairs).map(([name, is]) => h("div", h("dt", name), h("dd", is))));
+  h(
+    "dl.facts",
+    Object.entries(pairs).map(([name, is]) => h("div", h("dt", name), h("dd", is))),
+  );
 
 /** Each column is [title, row => cell]; a title that starts with "#" is aligned as a number. */
 export function table(columns, rows, onOpen) {
@@ -151,7 +156,8 @@ export function region(signal, load, draw, everyMs = 3000) {
       shown = undefined;
       if (turn === latest) fill(element, failure(error, element.refresh));
     }
-    if (turn === latest && everyMs) timer = setTimeout(() => signal.aborted || update(true), everyMs);
+    if (turn === latest && everyMs)
+      timer = setTimeout(() => signal.aborted || update(true), everyMs);
   }
   element.refresh = () => update(false);
   element.refresh();

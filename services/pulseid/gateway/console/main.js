@@ -14,7 +14,11 @@ import { trainsPage } from "./pages/trains.js";
 const PAGES = {
   live: ["Live", livePage, "M2 17h4V7h4v10h4v-6h4v6h4"],
   trains: ["Trains", trainsPage, "M4 6h16M4 12h16M4 18h10"],
-  unknowns: ["Unknowns", candidatesPage, "M12 3a9 9 0 1 0 0 18 9 9 0 0 0 0-18M9.5 9.5a2.5 2.5 0 1 1 3.6 2.2c-.7.4-1.1.9-1.1 1.8M12 16.8v.01"],
+  unknowns: [
+    "Unknowns",
+    candidatesPage,
+    "M12 3a9 9 0 1 0 0 18 9 9 0 0 0 0-18M9.5 9.5a2.5 2.5 0 1 1 3.6 2.2c-.7.4-1.1.9-1.1 1.8M12 16.8v.01",
+  ],
   identify: ["Identify a file", identifyPage, "M12 16V4M7 9l5-5 5 5M4 15v5h16v-5"],
   gallery: ["Gallery", galleryPage, "M4 4h7v7H4zM13 4h7v7h-7zM4 13h7v7H4zM13 13h7v7h-7z"],
   models: ["Models", modelsPage, "M12 3l9 5-9 5-9-5zM3 12.5l9 5 9-5M3 17l9 5 9-5"],
@@ -38,7 +42,10 @@ function showSignIn() {
     "form.card",
     { onsubmit },
     brand(),
-    h("p.muted", "Sign in with the operator's token: PULSEID_TOKEN, or the one made in the data folder at first start."),
+    h(
+      "p.muted",
+      "Sign in with the operator's token: PULSEID_TOKEN, or the one made in the data folder at first start.",
+    ),
     h("label.field", "Token", token),
     problem,
     h("button.primary", "Sign in"),

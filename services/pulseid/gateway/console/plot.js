@@ -5,12 +5,32 @@ import uPlot from "./vendor/uplot/uPlot.esm.js";
 
 // `identify --plot` draws with the same colours.
 const PALETTE = [
-  "#2563eb", "#f59e0b", "#10b981", "#8b5cf6", "#06b6d4", "#ec4899", "#84cc16", "#a16207",
-  "#0f766e", "#f97316", "#6366f1", "#c026d3", "#38bdf8", "#4d7c0f", "#eab308", "#64748b",
+  "#2563eb",
+  "#f59e0b",
+  "#10b981",
+  "#8b5cf6",
+  "#06b6d4",
+  "#ec4899",
+  "#84cc16",
+  "#a16207",
+  "#0f766e",
+  "#f97316",
+  "#6366f1",
+  "#c026d3",
+  "#38bdf8",
+  "#4d7c0f",
+  "#eab308",
+  "#64748b",
 ];
 const UNKNOWN_COLOUR = "#dc2626";
 const STRAY_COLOUR = "#b6bfcc";
-const HEAT = [[8, 12, 36], [59, 28, 120], [160, 46, 124], [243, 112, 78], [252, 245, 180]];
+const HEAT = [
+  [8, 12, 36],
+  [59, 28, 120],
+  [160, 46, 124],
+  [243, 112, 78],
+  [252, 245, 180],
+];
 const REACH_PX = 12;
 
 /** A function from a label to its colour. Names take the palette in the order they are met. */
@@ -94,12 +114,20 @@ export function scatter({ xLabel, yLabel, height, clock = false, joined = false,
   const line = { stroke: () => style.getPropertyValue("--line"), width: 1 };
   const font = `12px ${style.getPropertyValue("--sans")}`;
   const axis = (label, more) => ({
-    label, font, labelFont: font, labelSize: 22, grid: line, ticks: line,
-    stroke: () => style.getPropertyValue("--muted"), ...more,
+    label,
+    font,
+    labelFont: font,
+    labelSize: 22,
+    grid: line,
+    ticks: line,
+    stroke: () => style.getPropertyValue("--muted"),
+    ...more,
   });
   const numbers = (_, ticks) => ticks.map((tick) => String(+tick.toPrecision(10)));
   const times = (_, ticks, __, ___, step) =>
-    ticks.map((tick) => new Date(Math.round(tick * 1000)).toISOString().slice(11, step < 1 ? 23 : 19));
+    ticks.map((tick) =>
+      new Date(Math.round(tick * 1000)).toISOString().slice(11, step < 1 ? 23 : 19),
+    );
   let groups = [];
   let zoomed = false;
   const scale = (x, y) => plot.batch(() => [plot.setScale("x", x), plot.setScale("y", y)]);
@@ -107,7 +135,13 @@ export function scatter({ xLabel, yLabel, height, clock = false, joined = false,
     // Strays fall anywhere in the band, and would squeeze the emitters into one line.
     const trains = groups.filter((group) => group.label !== null);
     const heights = (trains.length ? trains : groups).map((group) => group.y);
-    scale(padded(groups.map((group) => group.x), 0.01), padded(heights, joined ? 0.15 : 0.05, least));
+    scale(
+      padded(
+        groups.map((group) => group.x),
+        0.01,
+      ),
+      padded(heights, joined ? 0.15 : 0.05, least),
+    );
   };
   const wide = (_, ticks) => 24 + 7 * Math.max(5, ...(ticks ?? []).map((tick) => tick.length));
   const zoom = () => {
@@ -130,7 +164,10 @@ export function scatter({ xLabel, yLabel, height, clock = false, joined = false,
   const exact = { time: false, auto: false, range: (_, min, max) => [min ?? 0, max ?? 1] };
   const plot = new uPlot(
     {
-      mode: 2, width: 600, height, padding: [12, 24, 0, 0],
+      mode: 2,
+      width: 600,
+      height,
+      padding: [12, 24, 0, 0],
       legend: { show: false },
       scales: { x: exact, y: exact },
       axes: [
@@ -184,7 +221,10 @@ export function grouped(pulses, colourOf) {
 /** A Wigner-Ville image from the gateway: `size` rows of `size` bytes, in base64. */
 export function heatmap({ size, pixels }) {
   const canvas = h("canvas.heatmap", {
-    width: size, height: size, role: "img", "aria-label": "Wigner-Ville image",
+    width: size,
+    height: size,
+    role: "img",
+    "aria-label": "Wigner-Ville image",
   });
   const image = new ImageData(size, size);
   [...atob(pixels)].forEach((byte, i) => {

@@ -38,15 +38,21 @@ export function candidatesPage(signal) {
     ["Given", (row) => ago(row.time)],
     ["", (row) => h("div.actions", row.undone ? badge("undone") : button("Undo", undo(row)))],
   ];
-  const candidates = region(signal, () => get("v1/candidates"), (data) =>
-    data.candidates.length
-      ? table(candidateColumns, data.candidates)
-      : empty("No unknown emitters", "Signals that match no emitter are grouped here."),
+  const candidates = region(
+    signal,
+    () => get("v1/candidates"),
+    (data) =>
+      data.candidates.length
+        ? table(candidateColumns, data.candidates)
+        : empty("No unknown emitters", "Signals that match no emitter are grouped here."),
   );
-  const labels = region(signal, () => get("v1/labels", { limit: 20 }), (data) =>
-    data.labels.length
-      ? table(labelColumns, data.labels)
-      : empty("No labels yet", "Each name that you give is listed here, and can be undone."),
+  const labels = region(
+    signal,
+    () => get("v1/labels", { limit: 20 }),
+    (data) =>
+      data.labels.length
+        ? table(labelColumns, data.labels)
+        : empty("No labels yet", "Each name that you give is listed here, and can be undone."),
   );
   return [
     heading("Unknowns", "Name an unknown emitter, and every edge recognises it from then on."),

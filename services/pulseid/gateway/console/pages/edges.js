@@ -36,7 +36,9 @@ export function edgesPage(signal) {
   }
   async function pin({ name }) {
     const { versions } = await get("v1/models");
-    const options = versions.map((one) => h("option", { value: one.version }, `${version(one.version)} ${one.note}`));
+    const options = versions.map((one) =>
+      h("option", { value: one.version }, `${version(one.version)} ${one.note}`),
+    );
     const choice = h("select", { "aria-label": "Version" }, options);
     if (!(await ask(`Pin ${name} to a version`, choice, "Pin"))) return;
     await call("PUT", path`v1/edges/${name}/pin`, { json: { version: +choice.value } });
@@ -49,7 +51,12 @@ export function edgesPage(signal) {
     return `${name} follows the live version.`;
   }
   const testReport = (report) => [
-    h("p.padded", report.passed ? badge("passed", "good") : badge("failed", "bad"), " ", report.message),
+    h(
+      "p.padded",
+      report.passed ? badge("passed", "good") : badge("failed", "bad"),
+      " ",
+      report.message,
+    ),
     table(TEST_COLUMNS, report.emitters),
   ];
   const edgeCard = (edge) =>
@@ -59,11 +66,18 @@ export function edgesPage(signal) {
         edge.error ? h("p.padded.problem", { role: "alert" }, edge.error) : null,
         facts({
           Site: text(edge.site),
-          Model: [version(edge.model_version), " ", edge.pinned_version > 0 && badge("pinned", "warn")],
+          Model: [
+            version(edge.model_version),
+            " ",
+            edge.pinned_version > 0 && badge("pinned", "warn"),
+          ],
           "Last contact": ago(edge.last_contact),
           "Last pulse": ago(edge.last_pulse),
           "Records waiting": `${count(edge.backlog_records)} (${bytes(edge.backlog_bytes)})`,
-          "Records dropped": h(edge.dropped_records ? "span.problem" : "span", count(edge.dropped_records)),
+          "Records dropped": h(
+            edge.dropped_records ? "span.problem" : "span",
+            count(edge.dropped_records),
+          ),
         }),
         edge.receivers.length > 0 && table(RECEIVER_COLUMNS, edge.receivers),
         Object.hasOwn(tests, edge.name) && testReport(tests[edge.name]),
@@ -71,8 +85,16 @@ export function edgesPage(signal) {
       button("Self-test", () => test(edge)),
       edge.pinned_version ? button("Unpin", () => unpin(edge)) : button("Pin", () => pin(edge)),
     );
-  const view = region(signal, async () => ({ ...(await get("v1/edges")), tests }), ({ edges }) =>
-    edges.length ? edges.map(edgeCard) : empty("No edge has reported", "Start one with pulseid edge."),
+  const view = region(
+    signal,
+    async () => ({ ...(await get("v1/edges")), tests }),
+    ({ edges }) =>
+      edges.length
+        ? edges.map(edgeCard)
+        : empty("No edge has reported", "Start one with pulseid edge."),
   );
-  return [heading("Edges", "The machines that identify pulses, and the receivers that feed them."), view];
+  return [
+    heading("Edges", "The machines that identify pulses, and the receivers that feed them."),
+    view,
+  ];
 }

@@ -27,12 +27,23 @@ export function galleryPage(signal) {
     ...featureColumns((row) => row.features),
     ["#Sightings", (row) => count(row.sightings)],
     ["#Pulses of I/Q", (row) => count(row.snippets)],
-    ["", (row) => h("div.actions", button("Rename", () => rename(row)), button("Remove", () => remove(row), "bad"))],
+    [
+      "",
+      (row) =>
+        h(
+          "div.actions",
+          button("Rename", () => rename(row)),
+          button("Remove", () => remove(row), "bad"),
+        ),
+    ],
   ];
-  const view = region(signal, () => get("v1/gallery"), ({ emitters }) =>
-    emitters.length
-      ? card(null, table(columns, emitters))
-      : empty("No emitters yet", "Identify a file, and then name its unknown trains."),
+  const view = region(
+    signal,
+    () => get("v1/gallery"),
+    ({ emitters }) =>
+      emitters.length
+        ? card(null, table(columns, emitters))
+        : empty("No emitters yet", "Identify a file, and then name its unknown trains."),
   );
   return [heading("Gallery", "Every emitter that the live model can name."), view];
 }

@@ -1,7 +1,17 @@
 // Drop a file, and see what is in it.
 
-import { call, path, post } from "../api.js";
-import { MEASURES, confidence, count, emitter, link, meter, openTrain, outcome, text } from "../cells.js";
+import { call, get, path, post } from "../api.js";
+import {
+  MEASURES,
+  confidence,
+  count,
+  emitter,
+  link,
+  meter,
+  openTrain,
+  outcome,
+  text,
+} from "../cells.js";
 import { card, empty, failure, fill, h, heading, icon, loading, nameForm, table } from "../dom.js";
 import { grouped, palette, scatter } from "../plot.js";
 
@@ -26,9 +36,21 @@ function formOf(files) {
   return form;
 }
 
+/** A train reaches the store a moment after its answer. */
+async function stored(id, tries = 60) {
+  try {
+    await get(path`v1/trains/${id}`);
+  } catch (error) {
+    if (!tries || error.cause !== "not_found") throw error;
+    await new Promise((resolve) => setTimeout(resolve, 500));
+    await stored(id, tries - 1);
+  }
+}
+
 const firstRows = (columns, rows, onOpen) => [
   table(columns, rows.slice(0, MOST_ROWS), onOpen),
-  rows.length > MOST_ROWS && h("p.padded.muted", `The first ${MOST_ROWS} of ${count(rows.length)}.`),
+  rows.length > MOST_ROWS &&
+    h("p.padded.muted", `The first ${MOST_ROWS} of ${count(rows.length)}.`),
 ];
 
 function trainCards({ trains, plot, carriers, baseband }, again) {
@@ -42,6 +64,7 @@ function trainCards({ trains, plot, carriers, baseband }, again) {
   const groups = grouped(pulses, colourOf);
   const yLabel = baseband ? "Offset from the tuning (MHz)" : "Carrier (MHz)";
   const label = (row) => async (name) => {
+    await stored(row.id);
     const done = await post(path`v1/trains/${row.id}/label`, { name });
     await again();
     return outcome(`Enrolled ${name}.`, done);
@@ -57,7 +80,10 @@ function trainCards({ trains, plot, carriers, baseband }, again) {
   const carrierColumns = [MEASURES[0], ["#Level (dB)", (row) => row.amplitude_db]];
   return [
     pulses.length > 0 &&
-      card("Pulses", scatter({ xLabel: "Time from the first pulse (s)", yLabel, height: 340 }).show(groups)),
+      card(
+        "Pulses",
+        scatter({ xLabel: "Time from the first pulse (s)", yLabel, height: 340 }).show(groups),
+      ),
     card(
       "Trains",
       trains.length
@@ -75,7 +101,10 @@ function rowCard({ label, best_match, confidence }) {
     ["Best match", (row) => text(best_match[row])],
     ["Confidence", (row) => meter(confidence[row])],
   ];
-  return card("Rows", label.length ? firstRows(columns, [...label.keys()]) : empty("No rows", "The table is empty."));
+  return card(
+    "Rows",
+    label.length ? firstRows(columns, [...label.keys()]) : empty("No rows", "The table is empty."),
+  );
 }
 
 export function identifyPage() {
@@ -92,7 +121,14 @@ export function identifyPage() {
       fill(
         result,
         h("p.muted", text(name), `, by model version ${answer.model}`),
-        answer.notes.length > 0 && h("div.notice", h("div", answer.notes.map((note) => h("p", note)))),
+        answer.notes.length > 0 &&
+          h(
+            "div.notice",
+            h(
+              "div",
+              answer.notes.map((note) => h("p", note)),
+            ),
+          ),
         answer.trains ? trainCards(answer, identify) : rowCard(answer),
       );
     } catch (error) {
@@ -126,7 +162,11 @@ export function identifyPage() {
     "form.stack",
     { onsubmit },
     h("div.fields", fields),
-    h("div.actions", h("button", "Identify again"), h("span.muted", "Fill in only what the file does not say.")),
+    h(
+      "div.actions",
+      h("button", "Identify again"),
+      h("span.muted", "Fill in only what the file does not say."),
+    ),
   );
   return [
     heading("Identify a file", "Its results are stored like a receiver's."),

@@ -45,7 +45,9 @@ function livePlot(signal) {
       plot = scatter({ xLabel: "Time (UTC)", yLabel: "Carrier (MHz)", height: 320, clock: true });
       fill(body, plot);
     }
-    const pulses = runs.flatMap(({ label, x, y }) => x.map((_, i) => ({ label, x: x[i], y: y[i] })));
+    const pulses = runs.flatMap(({ label, x, y }) =>
+      x.map((_, i) => ({ label, x: x[i], y: y[i] })),
+    );
     plot.show(grouped(pulses, siteColour));
   }
   const timer = setInterval(draw, DRAW_MS);
@@ -87,7 +89,8 @@ function emitterTable({ emitters }) {
     ["Last seen", (row) => ago(row.last_seen)],
   ];
   const inOrder = emitters.toSorted((a, b) => a.label.localeCompare(b.label));
-  return table(columns, inOrder, (row) => openTrain(row.train));
+  const open = (row) => (row.train ? openTrain(row.train) : (location.hash = "#/unknowns"));
+  return table(columns, inOrder, open);
 }
 
 export function livePage(signal) {
@@ -102,6 +105,9 @@ export function livePage(signal) {
     heading("Live", "What the receivers hear now, and the emitters heard so far."),
     region(signal, summary, tiles),
     livePlot(signal),
-    card("Emitters", region(signal, () => get("v1/emitters"), emitterTable)),
+    card(
+      "Emitters",
+      region(signal, () => get("v1/emitters"), emitterTable),
+    ),
   ];
 }

@@ -1,10 +1,29 @@
 // Model versions with their gate reports, retraining, promotion and rollback.
 
 import { call, download, get, post } from "../api.js";
-import { ago, bytes, count, emitter, link, meter, outcome, percent, text, utc, version } from "../cells.js";
+import {
+  ago,
+  bytes,
+  count,
+  emitter,
+  link,
+  meter,
+  outcome,
+  percent,
+  text,
+  utc,
+  version,
+} from "../cells.js";
 import { ask, badge, button, card, empty, facts, h, heading, region, table } from "../dom.js";
 
-const JOB_TONES = { running: "accent", promoted: "good", pinned: "good", passed: "good", rejected: "bad", failed: "bad" };
+const JOB_TONES = {
+  running: "accent",
+  promoted: "good",
+  pinned: "good",
+  passed: "good",
+  rejected: "bad",
+  failed: "bad",
+};
 const MOST_CLASSES = 200;
 
 const gateBadge = (gate) =>
@@ -13,7 +32,8 @@ const change = (pair) => (pair ? `${percent(pair.live)} → ${percent(pair.candi
 
 function gateCard({ version: number, gate }) {
   const title = `Gate report of version ${number}`;
-  if (!gate) return card(title, empty("No report", "Only a retrained version goes through the gate."));
+  if (!gate)
+    return card(title, empty("No report", "Only a retrained version goes through the gate."));
   const columns = [
     ["Emitter", (row) => [emitter(row.name), " ", row.live === null && badge("new", "accent")]],
     ["#Examples", (row) => count(row.rows)],
@@ -49,27 +69,51 @@ export function modelsPage(signal, { version: chosen, before }) {
     return outcome("Promoted.", await act(request));
   }
   async function rollBack() {
-    const body = "The previous weights come back. Enrolments stay, and automatic promotion is held.";
+    const body =
+      "The previous weights come back. Enrolments stay, and automatic promotion is held.";
     if (!(await ask("Roll back?", body, "Roll back"))) return;
     return outcome("Rolled back.", await act(post("v1/rollout/rollback")));
   }
 
   const open = (row) => link("models", { version: row.version, ...(before && { before }) });
-  const file = (row) => download(`v1/models/${row.version}/file`, {}, `pulseid-${row.version}.safetensors`);
+  const file = (row) =>
+    download(`v1/models/${row.version}/file`, {}, `pulseid-${row.version}.safetensors`);
   const versionColumns = (live) => [
-    ["Version", (row) => [h("a.name", { href: open(row) }, version(row.version)), " ", row.version === live && badge("live", "accent")]],
+    [
+      "Version",
+      (row) => [
+        h("a.name", { href: open(row) }, version(row.version)),
+        " ",
+        row.version === live && badge("live", "accent"),
+      ],
+    ],
     ["Note", (row) => h("span.wraps", text(row.note))],
     ["Made", (row) => ago(row.created)],
     ["#Emitters", (row) => count(row.emitters.length)],
     ["#Size", (row) => bytes(row.size_bytes)],
     ["Gate", (row) => gateBadge(row.gate)],
-    ["", (row) => h("div.actions", row.version !== live && button("Promote", () => promote(row)), button("Download", () => file(row)))],
+    [
+      "",
+      (row) =>
+        h(
+          "div.actions",
+          row.version !== live && button("Promote", () => promote(row)),
+          button("Download", () => file(row)),
+        ),
+    ],
   ];
   const cancel = (row) => button("Cancel", () => act(post(`v1/jobs/${row.id}/cancel`)), "bad");
   const jobColumns = [
     ["State", (row) => badge(row.state, JOB_TONES[row.state])],
     ["Started", (row) => ago(row.started)],
-    ["Progress", (row) => h("span.wraps", row.state === "running" ? [meter(row.progress), ` ${row.stage}`] : row.message)],
+    [
+      "Progress",
+      (row) =>
+        h(
+          "span.wraps",
+          row.state === "running" ? [meter(row.progress), ` ${row.stage}`] : row.message,
+        ),
+    ],
     ["", (row) => h("div.actions", row.state === "running" ? cancel(row) : version(row.version))],
   ];
   const changeColumns = [
@@ -91,7 +135,8 @@ export function modelsPage(signal, { version: chosen, before }) {
       return [...parts, number ? await get(`v1/models/${+number}`) : null];
     });
   function draw([{ versions, live, held }, { jobs }, { changes }, status, reported]) {
-    if (!versions.length) return empty("No versions", "The trainer publishes the first when it starts.");
+    if (!versions.length)
+      return empty("No versions", "The trainer publishes the first when it starts.");
     const oldest = versions.at(-1).version;
     const release = button("Release", () => act(post("v1/rollout/release")));
     return [
@@ -109,7 +154,9 @@ export function modelsPage(signal, { version: chosen, before }) {
           "div.stack",
           card(
             "Retraining",
-            jobs.length ? table(jobColumns, jobs) : empty("Not run yet", "It learns from operators' labels only."),
+            jobs.length
+              ? table(jobColumns, jobs)
+              : empty("Not run yet", "It learns from operators' labels only."),
             h("span.muted", `${count(status.new_examples)} new labelled examples`),
           ),
           card("History", table(changeColumns, changes)),
@@ -118,9 +165,18 @@ export function modelsPage(signal, { version: chosen, before }) {
     ];
   }
   const view = region(signal, load, draw, 1500);
-  const retrain = button("Retrain", () => act(post("v1/jobs")).then(() => "Retraining has started."), "primary");
+  const retrain = button(
+    "Retrain",
+    () => act(post("v1/jobs")).then(() => "Retraining has started."),
+    "primary",
+  );
   return [
-    heading("Models", "Each change makes a new version, and the edges follow the live one.", button("Roll back", rollBack), retrain),
+    heading(
+      "Models",
+      "Each change makes a new version, and the edges follow the live one.",
+      button("Roll back", rollBack),
+      retrain,
+    ),
     view,
   ];
 }
