@@ -9,7 +9,7 @@ from pulseid.core.errors import InputError
 from pulseid.core.pulses import Samples
 from pulseid.dsp import detect_floor
 from pulseid.dsp.detect import Detector, context_samples
-from pulseid.dsp.detect_edges import find_bursts
+from pulseid.dsp.detect_edges import _page, find_bursts
 from pulseid.formats.options import ReadOptions
 from pulseid.formats.read import read_path
 from pulseid.sim.impairments import clip, noise
@@ -309,3 +309,24 @@ def test_mode_s_replies_come_out_as_their_half_microsecond_pulses(shared_data):
     pulses = detect_chunks(recording.chunks()).pulses
     assert len(pulses) > 10_000
     assert np.mean(pulses.pw_ns < 1300) > 0.75
+
+
+def test_passing_over_quiet_chunks_finds_what_the_plain_test_finds():
+    ratio = np.random.default_rng(3).exponential(1.3, 40_000).astype(np.float32)
+    starts, total, first, falling = [], 0.0, 0, None
+    n = 0
+    while n < len(ratio):
+        step, n = float(ratio[n]) - 1.6, n + 1
+        if falling is None:
+            total = max(0.0, total + step)
+            first = n if total == 0 else first
+            if total > 14:
+                starts.append(first)
+                total, falling = 0.0, n
+        else:
+            total = min(0.0, total + step)
+            falling = n if total == 0 else falling
+            if total < -14:
+                total, first, n, falling = 0.0, falling, falling, None
+    assert len(starts) > 5
+    assert _page(ratio, 0, len(ratio), 1.6, 14.0, 14.0)[::2] == starts

@@ -5,7 +5,7 @@ import pytest
 
 from pulseid.core.pulses import Snippet
 from pulseid.dsp.band import analyse
-from pulseid.dsp.measure import PLAIN_CYCLES, measure_snippets, tones
+from pulseid.dsp.measure import PLAIN_CYCLES, measure_snippets, measure_spans, tones
 from tests.dsp.recordings import RATE_HZ, SHAPES, Sent, received
 
 
@@ -41,3 +41,14 @@ def test_a_tone_is_measured_near_the_cramer_rao_bound():
 
 def test_plain_pulses_have_one_bandwidth_whichever_way_they_are_measured():
     assert analyse(received([Sent(0, 300)], 300)).width == pytest.approx(PLAIN_CYCLES, rel=0.15)
+
+
+@pytest.mark.parametrize("shape", ["chirp", "barker", "frank", "costas"])
+@pytest.mark.parametrize("frequency", [0.1, 0.49])
+def test_a_modulated_pulse_has_one_band_whichever_way_it_is_measured(shape, frequency):
+    samples = received([Sent(0, 500, frequency, 10, SHAPES[shape])], 500)
+    centre, width, power = measure_spans(samples, np.array([[0, 500]]), np.ones(1), 1.0)
+    cut = measure_snippets([Snippet(samples, 1.0)])
+    assert width == pytest.approx(cut.bandwidth_hz, rel=0.2)
+    assert abs((centre - cut.rf_hz + 0.5) % 1 - 0.5) < 0.06 * width
+    assert power == pytest.approx(10, rel=0.1)

@@ -175,6 +175,7 @@ TOO_LARGE = {
     "columns": lambda: b"a," * limits.COLUMNS + b"a\n",
     "rows of CSV": lambda: b"a,b\n" + b"1,1\n" * (limits.REQUEST_ROWS + 1),
     "rows of JSON": lambda: b"[" + b"{}," * (limits.REQUEST_ROWS + 9999) + b"{}]",
+    "a column of JSON": lambda: b'{"rows":{"a":[' + b"1.5," * limits.REQUEST_ROWS + b"0]}}",
     "sparse JSON": lambda: json.dumps([{f"c{k % 1000}": 1} for k in range(70_000)]).encode(),
     "rows of Parquet": lambda: saved(pl.select(a=pl.zeros(limits.REQUEST_ROWS + 1)).write_parquet),
     "a far cell": far_cell,

@@ -17,10 +17,11 @@ def ratios(samples: Complex64s, noise: Float64s, segment: int) -> Float32s:
     """|samples|^2 over the `noise` of their segment."""
     ratio = np.empty(len(samples), np.float32)
     for at in range(len(noise)):
-        part, out = samples[at * segment : (at + 1) * segment], ratio[at * segment :]
+        parts, out = samples[at * segment :].view(np.float32), ratio[at * segment :]
         scale = np.float32(1 / noise[at])
-        for n in range(len(part)):
-            out[n] = (part[n].real * part[n].real + part[n].imag * part[n].imag) * scale
+        for n in range(segment):
+            i, q = parts[np.uint64(2 * n)], parts[np.uint64(2 * n + 1)]
+            out[n] = (i * i + q * q) * scale
     return ratio
 
 
@@ -65,9 +66,13 @@ def _page(
     while n < stop:
         total, first = 0.0, n
         while n < stop and total <= rise:
-            total = max(0.0, total + (ratio[n] - drift))
-            n += 1
-            first = n if total == 0.0 else first
+            first = n = _past_quiet(ratio, n, stop, drift, rise)
+            # Run on for a while, so as not to ask again at each return to zero.
+            until = n + 4 * _CHUNK
+            while n < stop and total <= rise and (n < until or total > 0.0):
+                total = max(0.0, total + (ratio[n] - drift))
+                n += 1
+                first = n if total == 0.0 else first
         if total <= rise:
             break
         total, last = 0.0, n
@@ -79,6 +84,26 @@ def _page(
         edges.append(last)
         n = last
     return edges
+
+
+@fast_kernel
+def _past_quiet(ratio: Float32s, start: int, stop: int, drift: float, rise: float) -> int:
+    """The last chunk from which Page's test can start again at zero and miss nothing.
+
+    Sums over chunks vectorise where the test itself does not, and they bound it from above.
+    """
+    bound, restart = 0.0, start
+    for first in range(start, stop - _CHUNK, _CHUNK):
+        total, gains = np.float32(0), np.float32(0)
+        for n in range(_CHUNK):
+            step = ratio[np.uint64(first + n)] - np.float32(drift)
+            total += step
+            gains += step if step > 0 else np.float32(0)
+        if bound + gains > rise:
+            break
+        restart = first if bound + total <= 0 else restart
+        bound = max(bound + float(total), float(gains))
+    return restart
 
 
 @kernel

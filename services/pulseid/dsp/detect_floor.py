@@ -118,12 +118,12 @@ def _quiet_spectrum(samples: Complex64s, quiet: Bools, level: Float64s) -> Float
 
 @fast_kernel
 def cell_powers(samples: Complex64s) -> Float32s:
-    parts = samples.view(np.float32)
+    parts = samples.view(np.float32).reshape(-1, 2 * CELL)
     cells = np.empty(len(samples) // CELL, np.float32)
     for cell in range(len(cells)):
         total = np.float32(0)
         for n in range(2 * CELL):
-            total += parts[2 * CELL * cell + n] * parts[2 * CELL * cell + n]
+            total += parts[cell, n] * parts[cell, n]
         cells[cell] = total / CELL
     return cells
 

@@ -11,7 +11,7 @@ from itertools import combinations, pairwise
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from pulseid.core.arrays import Complex64s, Float64s, Int64s
+from pulseid.core.arrays import Complex64s, Float32s, Float64s, Int64s
 from pulseid.dsp.detect_floor import hann
 
 # Frame lengths to try, by the length of the burst: short frames for edges, long for close tones.
@@ -58,8 +58,8 @@ def separate(burst: Complex64s, noise: float, clipped: bool) -> list[Separated]:
 
 
 def _separate(burst: Complex64s, noise: float, clipped: bool, frame: int) -> list[Separated]:
-    hop = frame // _HOPS
-    frames = sliding_window_view(np.pad(burst, frame), frame)[::hop]
+    hop, margin = frame // _HOPS, np.zeros(frame, np.complex64)
+    frames = sliding_window_view(np.concatenate([margin, burst, margin]), frame)[::hop]
     window = hann(frame) / np.float32(np.sqrt(noise))
     spectrum = (np.abs(np.fft.fft(frames[::2] * window)) ** 2).sum(axis=0) * 2 * hop / len(burst)
     band_of = _bands(spectrum.astype(np.float64))
@@ -85,7 +85,7 @@ def _separate(burst: Complex64s, noise: float, clipped: bool, frame: int) -> lis
     bin_band = band_of[np.rint(np.arange(size) * frame / size).astype(int) % frame]
     kept = {}
     for group in groups:
-        inside = np.isin(bin_band, list(group.bands))
+        inside = np.array([band in group.bands for band in range(band_of.max() + 1)])[bin_band]
         samples = np.asarray(np.fft.ifft(bins * inside)[: len(burst)], np.complex64)
         pulse = _edged(samples, group, frame, float(inside.mean()))
         others = [other for other in groups if other is not group]
@@ -192,7 +192,7 @@ def _edged(samples: Complex64s, piece: _Piece, frame: int, share: float) -> Sepa
     amplitude = np.abs(samples)
     start = min(max(piece.start, 0), len(samples) - 1)
     stop = max(min(piece.stop, len(samples)), start + 1)
-    half, middle = np.median(amplitude[start:stop]) / 2, (start + stop) // 2
+    half, middle = _quantile(amplitude[start:stop]) / 2, (start + stop) // 2
     # Clipping the excess keeps the splash of another pulse's edge from pulling this one's.
     sums = np.concatenate([[0], np.cumsum(np.minimum(amplitude - half, half))])
     early, late = max(0, start - frame // 2), max(middle + 1, stop - frame // 2)
@@ -203,9 +203,8 @@ def _edged(samples: Complex64s, piece: _Piece, frame: int, share: float) -> Sepa
 
 def _is_steady(pulse: Separated, noise: float, spread: float) -> bool:
     """A pulse of its own has a steady envelope; a slice of another's spectrum has not."""
-    low, middle, high = np.quantile(
-        np.abs(pulse.samples[pulse.start : pulse.stop]), (0.2, 0.5, 0.8)
-    )
+    amplitude = np.abs(pulse.samples[pulse.start : pulse.stop])
+    low, middle, high = (_quantile(amplitude, share) for share in (0.2, 0.5, 0.8))
     explained = 1.5 * np.sqrt(noise * pulse.share)
     return bool(high - low <= min(np.hypot(spread * middle, explained), 0.65 * middle))
 
@@ -220,18 +219,19 @@ def _beats(pulse: Separated, burst: Complex64s) -> bool:
 def _ripple(samples: Complex64s) -> float:
     # Differences and a median leave out the steps at other pulses' edges.
     power = np.abs(samples) ** 2
-    return (
-        float(np.median(np.abs(power[3:] - power[:-3]) + np.abs(np.diff(power)[2:])))
-        if len(power) > 3
-        else 0.0
-    )
+    return _quantile(np.abs(power[3:] - power[:-3]) + np.abs(np.diff(power)[2:]))
 
 
 def _coincide(a: Separated, b: Separated, slack: float) -> bool:
     """Whether both are on at once. The chips of a frequency code only take turns."""
     start, stop = max(a.start, b.start), min(a.stop, b.stop)
     return stop - start > slack and all(
-        np.median(np.abs(each.samples[start:stop]))
-        > 0.7 * np.median(np.abs(each.samples[each.start : each.stop]))
+        _quantile(np.abs(each.samples[start:stop]))
+        > 0.7 * _quantile(np.abs(each.samples[each.start : each.stop]))
         for each in (a, b)
     )
+
+
+def _quantile(values: Float32s, share: float = 0.5) -> float:
+    """NumPy's own takes many times as long on so few values."""
+    return float(np.sort(values)[int(share * len(values))]) if len(values) else 0.0

@@ -24,6 +24,7 @@ from pulseid.dsp.measure import as_objects, cut_snippet, measure_spans
 _MAX_SAMPLE = 1e12
 # The next window looks again at this many samples, in case it sees an edge a little earlier.
 _SEAM = 256
+_RAIL_BLOCK = 1 << 15
 _OFFSET_WANDER = 0.01
 
 
@@ -102,7 +103,7 @@ def _measured(
 ) -> Found:
     """`samples` start `offset` into the window, and hold a `share` of the band's noise."""
     spans: Int64s = np.rint(edges).astype(np.int64)
-    centre, width, power = measure_spans(samples, spans, noise * share)
+    centre, width, power = measure_spans(samples, spans, noise, share)
     snippets = [
         cut_snippet(samples[first:last], run.rate_hz, run.center_hz or 0.0, middle, band)
         for (first, last), middle, band in zip(
@@ -123,13 +124,17 @@ def _analytic(samples: Complex64s) -> Complex64s:
 def _rails(samples: Complex64s) -> tuple[float, float] | None:
     """The lowest and the highest value of I and Q, if a converter clipped them there."""
     parts = samples.view(np.float32)
-    low, high = float(parts.min()), float(parts.max())
+    starts = np.arange(0, len(parts), _RAIL_BLOCK)
+    lows, highs = np.minimum.reduceat(parts, starts), np.maximum.reduceat(parts, starts)
+    low, high = float(lows.min()), float(highs.max())
     if not -_MAX_SAMPLE <= low <= high <= _MAX_SAMPLE:
         raise InputError(
             "Some samples are NaN, infinite or beyond 1e12. Check the sample type and byte order."
         )
     peak = max(high, -low)
-    stuck = np.count_nonzero(parts == (high if high > -low else low))
+    extreme, extremes = (high, highs) if high > -low else (low, lows)
+    blocks = (parts[start : start + _RAIL_BLOCK] for start in starts[extremes == extreme])
+    stuck = sum(np.count_nonzero(block == extreme) for block in blocks)
     # A tone that only touches the extreme is never larger than it; a clipped one is, diagonally.
     if stuck < 4 or np.abs(samples).max() <= 1.02 * peak:
         return None

@@ -9,8 +9,11 @@ from pulseid.core.jit import fast_kernel
 from pulseid.core.pulses import Pulses, Snippet
 from pulseid.dsp.band import analyse
 
-# A pulse is plain if one tone explains this share of its power above the noise.
-_PLAIN_SHARE = 0.85
+# A pulse is plain if one tone explains this share of its power above the noise. Hard clipping
+# leaves a tone 0.81.
+_PLAIN_SHARE = 0.78
+# A band ends where its density falls to this share of the mean within it.
+_EDGE = 0.15
 # The bandwidth that `analyse` finds for a plain pulse, in cycles a pulse.
 PLAIN_CYCLES = 1.54
 # A shorter pulse shows no modulation, and its carrier needs the samples around it.
@@ -48,20 +51,26 @@ def measure_snippets(snippets: Sequence[Snippet]) -> Pulses:
 
 
 def measure_spans(
-    samples: Complex64s, spans: Int64s, noise: Float64s
+    samples: Complex64s, spans: Int64s, density: Float64s, share: float
 ) -> tuple[Float64s, Float64s, Float64s]:
-    """Centre and bandwidth in cycles a sample, and power above `noise`, of each (start, stop).
+    """Centre and bandwidth in cycles a sample, and power above the noise, of each (start, stop).
 
+    The noise has the power `density` over the whole band, and `samples` keep a `share` of it.
     A plain pulse's centre is its tone; a modulated pulse's is the middle of its band.
     """
     centre, tone_power, power = tones(samples, spans)
     lengths = spans[:, 1] - spans[:, 0]
-    power = np.maximum(power - noise, 0.05 * noise)
+    power = np.maximum(power - density * share, 0.05 * density * share)
     width = np.minimum(PLAIN_CYCLES / lengths, 1.0)
     modulated = (tone_power < _PLAIN_SHARE * power) & (lengths >= 2 * _FEWEST_SAMPLES)
-    for at in np.flatnonzero(modulated):
-        spectrum = analyse(samples[spans[at, 0] : spans[at, 1]])
-        centre[at], width[at] = spectrum.centre / lengths[at], spectrum.width / lengths[at]
+    sizes = 1 << np.ceil(np.log2(1.5 * lengths)).astype(np.int64)
+    for size in np.unique(sizes[modulated]).tolist():
+        rows = np.flatnonzero(modulated & (sizes == size))
+        padded = np.zeros((len(rows), size), np.complex64)
+        for row, (start, stop) in zip(padded, spans[rows].tolist(), strict=True):
+            row[: stop - start] = samples[start:stop]
+        bins = np.asarray(np.fft.fft(padded), np.complex64)
+        centre[rows], width[rows] = _bands(bins, density[rows] * lengths[rows])
     return centre, width, power
 
 
@@ -85,6 +94,43 @@ def decibels(power: Float64s) -> Float64s:
 
 def as_objects(snippets: Sequence[Snippet]) -> Objects:
     return np.fromiter(snippets, object, len(snippets))
+
+
+@fast_kernel
+def _bands(bins: Complex64s, noise: Float64s) -> tuple[Float64s, Float64s]:
+    """Centre and width, in cycles a sample, of the band in each row of a transform.
+
+    This is the band that `analyse` finds, but in linear time, since the noise in a bin is known:
+    the run of bins around the circle with the most power above the edge, found again as the edge
+    rises. Its centre is that of the power, with peaks cut off so that it lies near the middle.
+    """
+    rows, size = bins.shape
+    centre, width, excess = np.empty(rows), np.empty(rows), np.empty(2 * size)
+    for row in range(rows):
+        for k in range(size):
+            value = bins[row, k]
+            excess[k] = excess[k + size] = value.real**2 + value.imag**2 - noise[row]
+        # Cut the circle opposite the peak at first, and then opposite the band.
+        first, last = 0, size
+        middle = int(excess[:size].argmax())
+        mean = excess[:size].sum() / size
+        for _ in range(4):
+            edge, start = _EDGE * mean + 0.2 * noise[row], (middle + size // 2) % size
+            total, best, begun = 0.0, -np.inf, start
+            for k in range(start, start + size):
+                if total <= 0:
+                    total, begun = 0.0, k
+                total += excess[k] - edge
+                if total > best:
+                    best, first, last = total, begun, k + 1
+            mean, middle = best / (last - first) + edge, (first + last) // 2
+        weights, moment = 1e-300, 0.0
+        for k in range(first, last):
+            weight = min(max(excess[k], 0.0), mean)
+            weights, moment = weights + weight, moment + weight * (k - first)
+        centre[row] = ((first + moment / weights) / size + 0.5) % 1 - 0.5
+        width[row] = (last - first) / size
+    return centre, width
 
 
 @fast_kernel

@@ -32,9 +32,7 @@ _FORMS = (
 
 def read_json(data: bytes, options: ReadOptions, bounds: Bounds) -> PulseList | FeatureRows:
     if len(data) > bounds.rows:
-        # Parsing takes many times the memory of the text, so count first.
-        bounds.check_table(data.count(b"{") + data.count(b"[") - 2 * COLUMNS, 0)
-        bounds.check_cells(2 * data.count(b","))
+        _check_size(data, bounds)
     kind, columns = _columns(_parsed(data), bounds)
     kind = options.expect or kind
     if kind == "features":
@@ -51,6 +49,20 @@ def read_json(data: bytes, options: ReadOptions, bounds: Bounds) -> PulseList | 
     if kind == "pulses":
         return pulse_list(table, options)
     return from_table(table, replace(options, expect="features") if kind else options)
+
+
+def _check_size(data: bytes, bounds: Bounds) -> None:
+    """Parsing takes many times the memory of the text, so count first."""
+    bounds.check_table(data.count(b"{") + data.count(b"[") - 2 * COLUMNS, 0)
+    # A parsed value takes at least twice the room of one in an array.
+    bounds.check_cells(2 * data.count(b","))
+    start = data.find(b"[")
+    for _ in range(2 * COLUMNS):
+        if start < 0 or (stop := data.find(b"]", start)) < 0:
+            return
+        if data.find(b"{", start, stop) < 0:
+            bounds.check_table(data.count(b",", start, stop) + 1, 0)
+        start = data.find(b"[", stop)
 
 
 def _blocks(table: Table, data: bytes, numeric: Numeric) -> Iterator[Block]:
