@@ -199,6 +199,13 @@ def test_clipping_is_reported_and_its_harmonics_are_no_pulses(shape, level):
     assert [note.split(",")[0] for note in found.notes] == ["The receiver clipped"]
 
 
+def test_a_clipped_pulse_near_dc_keeps_its_carrier_among_its_harmonics():
+    drifting = replace(SHAPES["chirp"], sweep_hz=(8e3, 8e3))
+    sent = [replace(each, waveform=drifting) for each in train(150, -0.02, 45, 9001)]
+    pulses = detect(clip(received(sent, SAMPLES) / 20, 1.0)).pulses
+    assert pulses.rf_hz == pytest.approx([-20e3] * len(sent), abs=700)
+
+
 def test_an_iq_image_is_no_pulse():
     sent = train(500, 0.25, 45, 9001, "chirp")
     values = received(sent, SAMPLES)
@@ -301,6 +308,9 @@ def test_real_captures_give_the_pulses_that_a_plain_threshold_lists(shared_data)
         own = np.abs(ours.rf_hz - np.median(theirs.rf_hz)) < 10e3
         assert own.mean() > 0.95, device
         assert own.sum() == pytest.approx(len(theirs), rel=0.02), device
+        peaks = [np.abs(np.fft.fft(s.samples, 1 << 13)).argmax() for s in ours.iq[own][::10]]
+        errors_hz = ours.rf_hz[own][::10] - 433.92e6 - np.fft.fftfreq(1 << 13, 4e-6)[peaks]
+        assert np.median(np.abs(errors_hz)) < 200, device
         assert ours.pw_ns[own].mean() == pytest.approx(theirs.pw_ns.mean(), rel=0.06), device
 
 

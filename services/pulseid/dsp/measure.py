@@ -100,9 +100,9 @@ def as_objects(snippets: Sequence[Snippet]) -> Objects:
 def _bands(bins: Complex64s, noise: Float64s) -> tuple[Float64s, Float64s]:
     """Centre and width, in cycles a sample, of the band in each row of a transform.
 
-    This is the band that `analyse` finds, but in linear time, since the noise in a bin is known:
-    the run of bins around the circle with the most power above the edge, found again as the edge
-    rises. Its centre is that of the power, with peaks cut off so that it lies near the middle.
+    As in `analyse`, the band of L bins and energy E has the highest E / L^_EDGE, but knowing the
+    noise in a bin makes the search linear. Its centre is that of the power, with peaks cut off so
+    that it lies near the middle.
     """
     rows, size = bins.shape
     centre, width, excess = np.empty(rows), np.empty(rows), np.empty(2 * size)
@@ -110,20 +110,12 @@ def _bands(bins: Complex64s, noise: Float64s) -> tuple[Float64s, Float64s]:
         for k in range(size):
             value = bins[row, k]
             excess[k] = excess[k + size] = value.real**2 + value.imag**2 - noise[row]
-        # Cut the circle opposite the peak at first, and then opposite the band.
-        first, last = 0, size
-        middle = int(excess[:size].argmax())
-        mean = excess[:size].sum() / size
-        for _ in range(4):
-            edge, start = _EDGE * mean + 0.2 * noise[row], (middle + size // 2) % size
-            total, best, begun = 0.0, -np.inf, start
-            for k in range(start, start + size):
-                if total <= 0:
-                    total, begun = 0.0, k
-                total += excess[k] - edge
-                if total > best:
-                    best, first, last = total, begun, k + 1
-            mean, middle = best / (last - first) + edge, (first + last) // 2
+        peak = int(excess[:size].argmax())
+        first, last, mean = _run(excess, peak, excess[:size].sum() / size, noise[row])
+        # From above, the search may settle on a strong line without its harmonics.
+        low, high, height = _run(excess, peak, excess[peak], noise[row])
+        if height * (high - low) ** (1 - _EDGE) > mean * (last - first) ** (1 - _EDGE):
+            first, last, mean = low, high, height
         weights, moment = 1e-300, 0.0
         for k in range(first, last):
             weight = min(max(excess[k], 0.0), mean)
@@ -131,6 +123,26 @@ def _bands(bins: Complex64s, noise: Float64s) -> tuple[Float64s, Float64s]:
         centre[row] = ((first + moment / weights) / size + 0.5) % 1 - 0.5
         width[row] = (last - first) / size
     return centre, width
+
+
+@fast_kernel
+def _run(excess: Float64s, middle: int, mean: float, noise: float) -> tuple[int, int, float]:
+    """The bins with the most power above the edge that their own mean sets, and that mean.
+
+    `excess` goes twice around the circle, which is cut opposite the `middle` found so far.
+    """
+    size, first, last = len(excess) // 2, middle, middle + 1
+    for _ in range(3):
+        edge, start = _EDGE * mean + 0.2 * noise, (middle + size // 2) % size
+        total, best, begun = 0.0, -np.inf, start
+        for k in range(start, start + size):
+            if total <= 0:
+                total, begun = 0.0, k
+            total += excess[k] - edge
+            if total > best:
+                best, first, last = total, begun, k + 1
+        mean, middle = best / (last - first) + edge, (first + last) // 2
+    return first, last, mean
 
 
 @fast_kernel
