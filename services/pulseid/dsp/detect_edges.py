@@ -42,7 +42,7 @@ def find_bursts(ratio: Float32s, start: int, stop: int, drift: float, threshold:
         else:
             finer = min(3.5, np.log1p(snr) * (1 + 1 / snr))
             # Coloured noise needs a high threshold, but cannot cancel a strong pulse for long.
-            fall = 0.35 * (threshold if snr < 8 else min(threshold, 100.0))
+            fall = 0.35 * min(threshold, max(100.0, 800 / snr))
             inner = _page(ratio, first, last, finer, 0.8 * threshold, fall)
             for k in range(0, len(inner), 2):
                 gap = inner[k] - inner[k - 1]
