@@ -106,7 +106,7 @@ async def test_shuffled_labels_are_stopped_by_the_gate(hub, base):
     await hub.call("Retrain")
     job = await hub.job_ended()
     assert (job.state, (await hub.registry.state()).live) == ("rejected", live)
-    assert "poorly learnt" in job.message
+    assert any(name in job.message for name in truth.levels)
     with pytest.raises(InputError, match="gate rejected"):
         await hub.call("Promote", version=job.version)
     assert (await hub.call("Promote", version=job.version, force=True)).version == job.version

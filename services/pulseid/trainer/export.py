@@ -126,7 +126,8 @@ class _SightingPages(_TrainPages):
 
     def next(self, db: Connection) -> pl.DataFrame:
         chosen: list[Any] = []
-        trains, size = {}, 0
+        trains: dict[int, Any] = {}
+        size = 0
         while size < _PAGE_SIGHTINGS and len(trains) < _PAGE_ROWS and not self.done:
             if not self._train:
                 self._train, self._after = self._take(db, 1), (self._since, 0)

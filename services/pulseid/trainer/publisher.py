@@ -112,11 +112,8 @@ class Publisher:
     async def reconcile(self, note: str = "Enrolments carried over") -> Loaded:
         """Make the live version what it should be. Call it `exclusively`."""
         for _ in range(_ATTEMPTS):
-            live = await self._observe()
-            source, earlier = (
-                live,
-                await self._store.read(lineage.untainted_weights, live.lineage.job),
-            )
+            source = live = await self._observe()
+            earlier = await self._store.read(lineage.untainted_weights, live.lineage.job)
             if earlier:
                 source, note = await self.load(earlier), "Without what a withdrawn label taught"
                 await self._store.write(set_fact, "considered_example", 0)
