@@ -30,7 +30,7 @@ def main():
     parser.add_argument("--episodes", type=int, default=200, help="for the independent data")
     parser.add_argument("--curve-episodes", type=int, default=20, help="for each simulated point")
     parser.add_argument("--baseline-episodes", type=int, default=2_000, help="of training")
-    parser.add_argument("--paper-episodes", type=int, default=40, help="of training")
+    parser.add_argument("--paper-episodes", type=int, default=20, help="of training")
     options = parser.parse_args()
     methods = {
         "pulseid": best_match,
@@ -39,14 +39,22 @@ def main():
         "plain relation network": rivals.plain_relation(options.baseline_episodes),
         "correlation": rivals.correlation,
     }
-    points = {db: (simulated(db), {}) for db in (-10, -6, 0, 4)}
-    if independent := (SHARED_DATA / "waveforms").is_dir():
-        levels = {db: stacks(SHARED_DATA / f"waveforms/snr{db:+d}") for db in (-10, -6, 0, 4)}
-        points = {db: (classes, {}) for db, classes in levels.items()}
-        _table("Independent data, by SNR (dB)", _measure(methods, points, options.episodes))
-        _open_set("Independent data", {0: levels[0]}, options.episodes)
+    independent = (SHARED_DATA / "waveforms").is_dir()
+    title = f"{'Independent' if independent else 'Simulated'} data"
+    levels = {
+        db: stacks(SHARED_DATA / f"waveforms/snr{db:+d}") if independent else simulated(db)
+        for db in (-10, -6, 0, 4)
+    }
+    points = {db: (classes, {}) for db, classes in levels.items()}
+    _table(f"{title}, by SNR (dB)", _measure(methods, points, options.episodes))
+    _open_set(title, {0: levels[0]}, options.episodes)
+    _curves(methods, options.curve_episodes)
+    paper = {"IRelNet, paper profile": rivals.paper_profile(options.paper_episodes)}
+    _table(f"{title}, by SNR (dB)", _measure(paper, points, options.episodes))
 
-    hard, count = simulated(_HARD_DB), options.curve_episodes
+
+def _curves(methods, count):
+    hard = simulated(_HARD_DB)
     faded = {db: (simulated(db, path_gains_db=_PATHS_DB), {}) for db in (-10, -6, -2, 4)}
     panels = {
         "SNR (dB)": {db: (simulated(db), {}) for db in (-14, -12, -10, -8, -6, -2, 4)},
@@ -60,10 +68,6 @@ def main():
         _table(title, results[title])
     _open_set("Simulated", {db: simulated(db) for db in (-10, -6, 0)}, count)
     _plot(results)
-
-    paper = {"IRelNet, paper profile": rivals.paper_profile(options.paper_episodes)}
-    title = f"{'Independent' if independent else 'Simulated'} data, by SNR (dB)"
-    _table(title, _measure(paper, points, options.episodes))
 
 
 def _measure(methods, points, count):

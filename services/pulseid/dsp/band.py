@@ -62,17 +62,19 @@ class Spectrum:
         kept = self.bins.take(np.arange(-half, half) + round(2 * self.centre), mode="wrap")
         padded = np.zeros(2 * samples, np.complex64)
         padded[:half], padded[-half:] = kept[half:], kept[:half]
-        return np.fft.ifft(padded)[:samples] * np.float32(np.sqrt(samples))
+        return np.asarray(np.fft.ifft(padded)[:samples] * samples**0.5, np.complex64)
 
 
 def analyse(samples: Complex64s) -> Spectrum:
     """Measure a pulse of any length. Samples that are not finite count as zero."""
     pulse = _unit_power(samples)
-    bins = np.fft.fft(pulse, 2 * len(pulse), norm="ortho") * np.float32(np.sqrt(2))
+    bins = np.asarray(np.fft.fft(pulse, 2 * len(pulse), norm="ortho") * 2**0.5, np.complex64)
     if len(pulse) > 3 and not pulse.imag.any():
         # A real signal on a carrier: its negative frequencies are a mirror. At 0 Hz they are not.
-        analytic = np.where(np.arange(len(bins)) < len(pulse), bins, 0) * np.float32(np.sqrt(2))
-        spectrum = _measure(np.fft.ifft(analytic, norm="ortho")[: len(pulse)] / 2**0.5, analytic)
+        analytic = np.zeros_like(bins)
+        analytic[: len(pulse)] = bins[: len(pulse)] * 2**0.5
+        in_time = np.fft.ifft(analytic, norm="ortho")[: len(pulse)] / 2**0.5
+        spectrum = _measure(in_time.astype(np.complex64), analytic)
         if spectrum.centre - 0.6 * spectrum.width > 1:
             return spectrum
     return _measure(pulse, bins)
@@ -107,7 +109,7 @@ def _noise_density(pulse: Complex64s) -> float:
     hop = length // 2 * max(1, len(pulse) >> 15)
     starts = np.arange(0, len(pulse) - length + 1, hop)
     cells = np.fft.fft(pulse[starts[:, None] + np.arange(length)] * _hann(length), norm="ortho")
-    power = cells.real**2 + cells.imag**2
+    power = np.asarray(cells.real**2 + cells.imag**2, np.float32)
     level = power.sum(axis=0) / len(power)
     live = level >= 1e-3 * level.mean()
     if live.all():

@@ -139,7 +139,7 @@ def _cut(view: Float32s, columns: int, centre: int, stretch: float) -> Float32s:
     """An example on the track's columns, no louder than it takes to drown the noise."""
     at = np.rint((np.arange(columns) - columns // 2) * np.exp(stretch)).astype(int) + centre
     cut = view.take(at, axis=1, mode="clip")
-    return cut / np.float32(max(1.0, float(cut.sum()) / _OVERLAP / 1000))
+    return np.asarray(cut / max(1.0, float(cut.sum()) / _OVERLAP / 1000), np.float32)
 
 
 def _denoised(mean: Float32s, count: int) -> Float32s:

@@ -33,6 +33,8 @@ GATE_SCALE = 4096
 SIGMOID = np.rint(32767 / (1 + np.exp(-(np.arange(-2048, 2048) + 0.5) / 256))).astype(np.int16)
 
 _TILES = 16  # transformed at a time, which keeps them in the first-level cache
+# Numba gives a literal a type of its own, and would compile `multiply` again for each.
+_index: Any = np.int64
 
 
 def work_size(channels: int) -> int:
@@ -42,7 +44,7 @@ def work_size(channels: int) -> int:
 @kernel
 def stem(packed: Int32s, image: Int16s, out: Int16s, side: int, channels: int) -> None:
     """The first convolution, of a one-channel map."""
-    zero, one = np.int64(0), np.int64(1)  # a literal would compile `multiply` once more
+    zero, one = _index(0), _index(1)
     for y in range(side):
         line = ((y + 1) * (side + 2) + 1) * channels
         multiply(packed, zero, side, image, y * (side + 2), one, out, line, channels)
@@ -88,7 +90,7 @@ def convolve(
                         store(work, (4 * i + j) * plane + tile * channels + lane, v[i])
             row, column = (row + 1, 0) if column + 1 == across else (row, column + 1)
 
-        at = np.int64(0)
+        at = _index(0)
         for start in range(0, products, plane):
             at = multiply(packed, at, tiles, work, start, c1, work, products + start, c1)
 
@@ -119,7 +121,7 @@ def attend(
     `packed` holds the squeeze, excite and spatial layers. The channel gate is multiplied by
     `gain` / 2^15, which brings `x` to the scale of `skip`. `maps` is a two-channel feature map.
     """
-    zero, one, two, block = np.int64(0), np.int64(1), np.int64(2), np.int64(BLOCK)
+    zero, one, two, block = _index(0), _index(1), _index(2), _index(BLOCK)
     wide = side + 2
     sums = np.zeros(channels, np.int32)
     pooled, gate = np.empty(2 * channels, np.int16), np.empty(channels, np.int16)

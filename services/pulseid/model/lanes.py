@@ -25,7 +25,7 @@ class _Lanes(types.Type):  # type: ignore[misc]
         super().__init__("Lanes")
 
 
-@register_model(_Lanes)  # type: ignore[untyped-decorator]
+@register_model(_Lanes)
 class _LanesModel(models.PrimitiveModel):  # type: ignore[misc]
     def __init__(self, manager: Any, kind: Any) -> None:
         super().__init__(manager, kind, _NARROW)

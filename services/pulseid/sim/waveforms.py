@@ -103,8 +103,9 @@ def draw_waveform(rng: np.random.Generator, rate_hz: float = 50e6) -> Waveform:
     """
     families, weights = zip(*_FAMILIES, strict=True)
     family = families[rng.choice(len(families), p=np.array(weights) / sum(weights))]
-    while is_reserved(waveform := family(rng)):
-        pass
+    waveform: Waveform = family(rng)
+    while is_reserved(waveform):
+        waveform = family(rng)
     sweep_hz = rate_hz * np.exp(rng.uniform(np.log(0.04), np.log(0.42)))
     spread = rng.choice([0.0, rng.uniform(0, 0.06), rng.uniform(0.06, 0.22)], p=[0.25, 0.15, 0.6])
     return replace(
@@ -140,7 +141,7 @@ def is_reserved(waveform: Waveform) -> bool:
 def _sine_bases() -> Float64s:
     angles = 2 * np.pi * np.arange(0.9, 8, 0.1)[:, None] * _TIME
     waves = np.stack([np.sin(angles), np.cos(angles)], axis=2)
-    return np.linalg.qr(waves - waves.mean(axis=1, keepdims=True)).Q
+    return np.linalg.qr(waves - waves.mean(axis=1, keepdims=True)).Q.astype(np.float64)
 
 
 def _chips(code: tuple[float, ...], time: Float64s) -> Float64s:
