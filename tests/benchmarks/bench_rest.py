@@ -176,7 +176,7 @@ def time_scenes(system, scenes):
 
 
 def time_hdbscan(pulses):
-    columns = [pulses.rf_hz, np.log(pulses.pw_ns), pulses.aoa_deg]
+    columns = [pulses.rf_hz / 1e9, np.log(pulses.pw_ns), pulses.aoa_deg]
     points = scale(np.column_stack(columns))
     start = time.perf_counter()
     HDBSCAN(min_cluster_size=20, n_jobs=-1, copy=False).fit(points)

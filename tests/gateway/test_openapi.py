@@ -9,6 +9,7 @@ import jsonschema
 import pytest
 
 from pulseid.gateway.app import create_app
+from pulseid.sim.cast import STRANGER
 from tests.gateway.support import client, ok, pulse_csv, scene
 from tests.system import System, eventually
 
@@ -31,7 +32,8 @@ def scratch(tmp_path_factory, model_file):
 def test_every_example_works_and_its_answer_fits_the_description(scratch):
     with client(scratch.url, scratch.token) as api:
         assert ok(api.get("/openapi.json")) == json.loads(json.dumps(DESCRIPTION))
-        ok(api.post("/v1/pulses", content=pulse_csv(scene(1)[0])))
+        # Retraining needs something new to learn.
+        ok(api.post("/v1/gallery/new", content=pulse_csv(scene(1, [STRANGER], stray=0)[0])))
         ran = set()
         # Labelling comes while the example's train is still unknown, and renaming after enrolling.
         order = ["identify_pulses", "label_candidate", "label_train", "enroll", "rename_emitter"]
