@@ -97,6 +97,16 @@ def test_several_trains_are_listed_to_choose_from():
     assert labels(largest, train(9000, 333, 1)) == ["a"]
 
 
+def test_a_label_column_picks_the_rows_and_a_misspelt_name_is_refused():
+    pulses, which = interleave(train(3000, 1000, 2), train(9000, 333, 1))
+    columns = {"toa_ns": pulses.toa_ns, "rf_hz": pulses.rf_hz, "pw_ns": pulses.pw_ns}
+    columns["who"] = np.array(["a", "b"])[which]
+    model = pulseid.load().enroll("b", columns, label="who")
+    assert labels(model, train(9000, 333, 1, seed=1)) == ["b"]
+    with pytest.raises(NotFoundError, match="There are: b, a"):
+        model.enroll("c", columns, label="who")
+
+
 def test_renaming_and_removing_keep_the_others(radars):
     model = radars.rename("low", "harbour").remove("high")
     assert model.emitters == tuple(enrolled(model.model)) == ("harbour", "down")

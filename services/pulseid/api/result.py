@@ -38,12 +38,7 @@ class Result:
     @property
     def notes(self) -> tuple[str, ...]:
         """What was assumed or left out, and any continuous carriers."""
-        carriers = self.found.report.carriers if self.found.report else ()
-        return self.found.notes + tuple(
-            f"A continuous carrier at {carrier.rf_hz / 1e6:.6f} MHz was on for "
-            f"{(carrier.last_ns - carrier.first_ns) / 1e9:.3g} s."
-            for carrier in carriers
-        )
+        return self.found.notes
 
     @property
     def pulses(self) -> Pulses:

@@ -152,6 +152,8 @@ def verdict_columns(verdicts: Verdicts) -> dict[str, list[Any]]:
 
 def train_columns(trains: Trains) -> dict[str, list[Any]]:
     """Trains as users see them. None is a value that was not measured."""
+    # Where widths and intervals both vary, their typical values can give more than the whole.
+    duty_cycle = np.minimum(trains.pw_ns / np.where(trains.pri_ns > 0, trains.pri_ns, np.nan), 1)
     return {
         "train": trains.train.tolist(),
         **verdict_columns(trains.verdicts),
@@ -162,9 +164,7 @@ def train_columns(trains: Trains) -> dict[str, list[Any]]:
         "pri_type": Category(trains.pri_type, PRI_TYPES).tolist(),
         "first_seen_us": _rounded(trains.first_ns / 1e3, 3),
         "last_seen_us": _rounded(trains.last_ns / 1e3, 3),
-        "duty_cycle": _rounded(
-            trains.pw_ns / np.where(trains.pri_ns > 0, trains.pri_ns, np.nan), 6
-        ),
+        "duty_cycle": _rounded(duty_cycle, 6),
         "amplitude_db": _rounded(trains.amplitude_db, 1),
         "aoa_deg": _rounded(trains.aoa_deg, 1),
         "bandwidth_mhz": _rounded(trains.bandwidth_hz / 1e6, 6),
