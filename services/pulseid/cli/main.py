@@ -1,5 +1,6 @@
 """The `pulseid` command. Each subcommand is a module with a Typer `app`, imported when it runs."""
 
+import gc
 import os
 import sys
 from importlib import import_module
@@ -15,6 +16,10 @@ _EXTRAS = {
     **dict.fromkeys(["tensorflow", "keras"], "train"),
     "matplotlib": "plot",
 }
+
+# These spend most of their time loading Numba, whose objects are never garbage. The edge sets the
+# collector back once it is ready.
+_QUICK = {"identify", "enroll", "evaluate", "inspect", "edge"}
 
 COMMANDS = {
     "identify": "Name the emitters in pulse lists, feature tables or recordings.",
@@ -43,6 +48,8 @@ def main() -> None:
     # Threads only slow down the small matrices here, and take long to start.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     name, *arguments = sys.argv[1:] or ["--help"]
+    if name in _QUICK:
+        gc.set_threshold(200_000)
     try:
         if name in COMMANDS:
             app = import_module(f"pulseid.cli.{name}").app
@@ -58,6 +65,8 @@ def main() -> None:
             raise
         extra = _EXTRAS[error.name]
         sys.exit(f'error: This needs {error.name}. In the checkout, run: pip install ".[{extra}]"')
+    finally:
+        gc.freeze()  # Spares the exit its last collections.
 
 
 def _overview() -> typer.Typer:

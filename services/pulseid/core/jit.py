@@ -16,9 +16,9 @@ def kernel(function: _Function) -> _Function:
 
 
 def load_without_blas() -> None:
-    """Spare a program of ours the third of a second that Numba takes to find SciPy's BLAS.
+    """For pulseid's own commands. The Python interface leaves its caller's process alone.
 
-    No kernel uses BLAS. The Python interface does not call this, since its caller's might.
+    Numba takes a third of a second to find SciPy's BLAS, which no kernel here uses.
     """
     probe = "scipy.linalg.cython_blas"
     if probe not in sys.modules:

@@ -94,6 +94,7 @@ async def _keep_house(
     await models.loaded.wait()
     # Otherwise each full collection stalls requests while it visits all of Numba's objects.
     gc.freeze()
+    gc.set_threshold(2_000)
     await server.set_ready()
     while True:
         await asyncio.sleep(min(idle_s / 2, 5.0))
