@@ -141,7 +141,8 @@ def is_reserved(waveform: Waveform) -> bool:
 def _sine_bases() -> Float64s:
     angles = 2 * np.pi * np.arange(0.9, 8, 0.1)[:, None] * _TIME
     waves = np.stack([np.sin(angles), np.cos(angles)], axis=2)
-    return np.linalg.qr(waves - waves.mean(axis=1, keepdims=True)).Q.astype(np.float64)
+    bases: Float64s = np.linalg.qr(waves - waves.mean(axis=1, keepdims=True)).Q
+    return bases
 
 
 def _chips(code: tuple[float, ...], time: Float64s) -> Float64s:
