@@ -121,7 +121,7 @@ services:
     command: [--server, "https://gateway:8000", --keep-playing]
     environment:
       no_proxy: gateway
-      PULSEID_DEMO_NOTICE: |
+      PULSEID_DEMO_NOTICE: |-
         Console: https://localhost:${PULSEID_PORT:-8000}
         Token:   docker compose run --rm site cat token
         The certificate is this site's own, so a browser will ask before it trusts it.
