@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import cache
+from typing import cast
 
 import numpy as np
 
@@ -141,8 +142,7 @@ def is_reserved(waveform: Waveform) -> bool:
 def _sine_bases() -> Float64s:
     angles = 2 * np.pi * np.arange(0.9, 8, 0.1)[:, None] * _TIME
     waves = np.stack([np.sin(angles), np.cos(angles)], axis=2)
-    bases: Float64s = np.linalg.qr(waves - waves.mean(axis=1, keepdims=True)).Q
-    return bases
+    return cast(Float64s, np.linalg.qr(waves - waves.mean(axis=1, keepdims=True)).Q)
 
 
 def _chips(code: tuple[float, ...], time: Float64s) -> Float64s:
