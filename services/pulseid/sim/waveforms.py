@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import cache
-from typing import cast
 
 import numpy as np
 
@@ -142,11 +141,11 @@ def is_reserved(waveform: Waveform) -> bool:
 def _sine_bases() -> Float64s:
     angles = 2 * np.pi * np.arange(0.9, 8, 0.1)[:, None] * _TIME
     waves = np.stack([np.sin(angles), np.cos(angles)], axis=2)
-    return cast(Float64s, np.linalg.qr(waves - waves.mean(axis=1, keepdims=True)).Q)
+    return np.asarray(np.linalg.qr(waves - waves.mean(axis=1, keepdims=True)).Q)
 
 
 def _chips(code: tuple[float, ...], time: Float64s) -> Float64s:
-    return np.array(code, float)[np.minimum((time * len(code)).astype(int), len(code) - 1)]
+    return np.asarray(np.take(code, (time * len(code)).astype(int), mode="clip"), np.float64)
 
 
 def _floats(values: Iterable[float]) -> tuple[float, ...]:
