@@ -32,6 +32,8 @@ stubs: $(VENV)/.dev
 
 # ONLY=rirda runs one benchmark.
 bench: $(VENV)/.bench $(KERNELS)
+	# tftb, a peer, asks for an older NumPy than it needs.
+	$(BIN)/python -m pip install --quiet --no-deps tftb
 	$(BIN)/python -m tests.benchmarks $(ONLY)
 
 models: install

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from pulseid.core.errors import InputError
 from pulseid.formats.options import ReadOptions
-from pulseid.formats.read import features_from_columns, read_bytes
+from pulseid.formats.read import read_bytes, source_from_columns
 
 
 def listed(table):
@@ -100,7 +100,7 @@ def test_the_short_cut_for_requests_gives_what_the_general_path_gives(rows):
     names = ("pw_min_us", "rf_type", "kind")
     columns = dict(zip(names, map(list, zip(*rows, strict=True)), strict=True))
     options = ReadOptions(features=names, categories=names[1:])
-    general = features_from_columns(columns, options)
+    general = source_from_columns(columns, options)
     for shape in (columns, [dict(zip(names, row, strict=True)) for row in rows]):
         quick = read_bytes(json.dumps({"rows": shape}).encode(), options)
         assert str(listed(quick.table)) == str(listed(general.table))

@@ -11,7 +11,7 @@ import xlsxwriter
 from pulseid.core.errors import InputError
 from pulseid.formats import delimited
 from pulseid.formats.options import ReadOptions, parse_columns, parse_start_time
-from pulseid.formats.read import pulses_from_columns, read_bytes, read_path
+from pulseid.formats.read import read_bytes, read_path, source_from_columns
 
 HEADER = ["toa_us", "rf_mhz", "pw_us", "amplitude_db", "emitter"]
 ROWS = [
@@ -200,7 +200,7 @@ def test_times_in_memory_are_exact():
     stamps = np.array([1730941604123456789, -5])
     rest = {"rf_mhz": [1, 2], "pw_us": (1, 2)}
     for column in (stamps, stamps.tolist(), pl.Series(stamps), stamps.astype("datetime64[ns]")):
-        assert pulses_from_columns({"toa_ns": column, **rest}).pulses.toa_ns.tolist() == [*stamps]
+        assert source_from_columns({"toa_ns": column, **rest}).pulses.toa_ns.tolist() == [*stamps]
 
 
 def test_a_missing_unit_prints_the_option_to_paste():
@@ -315,5 +315,5 @@ def test_baseband_frequencies_tuning_ppm_and_start_time():
 
 def test_columns_in_memory_are_not_changed():
     columns = {"toa_ns": np.array([5]), "offset_hz": np.array([1.0]), "pw_ns": np.array([2.0])}
-    pulses_from_columns(columns, ReadOptions(center_hz=1e9, start_time_ns=7))
+    source_from_columns(columns, ReadOptions(center_hz=1e9, start_time_ns=7))
     assert [column[0] for column in columns.values()] == [5, 1, 2]

@@ -11,6 +11,7 @@ from pulseid.core.errors import InputError
 from pulseid.core.features import Category, FeatureTable
 from pulseid.core.pulses import Pulses, Snippet
 from pulseid.core.trains import Report, train_columns
+from pulseid.trainer import examples
 from pulseid.wire import reports, signals
 from pulseid.wire.v1 import common_pb2 as pb
 
@@ -63,7 +64,7 @@ def any_fields(descriptor):
         (pb.Pulses, signals.pulses_from_proto),
         (pb.Snippet, signals.snippet_from_proto),
         (pb.FeatureTable, signals.table_from_proto),
-        (pb.Examples, signals.examples_from_proto),
+        (pb.Examples, examples.from_message),
         (pb.Verdicts, lambda message: reports.verdicts_from_proto(message).label.tolist()),
         (pb.Trains, lambda message: train_columns(reports.trains_from_proto(message))),
         (pb.Report, reports.report_from_proto),

@@ -1,4 +1,4 @@
-"""Names for the array types that cross package boundaries."""
+"""Names for the array types that cross package boundaries, and thinning them."""
 
 from collections.abc import Callable
 
@@ -16,3 +16,8 @@ Objects = NDArray[np.object_]
 
 # Long jobs report what they are doing, and how much of it is done, from 0 to 1.
 OnProgress = Callable[[str, float], None]
+
+
+def spread_evenly(total: int, most: int) -> Int64s:
+    """At most `most` positions among `total`."""
+    return np.linspace(0, total - 1, min(total, most)).round().astype(np.int64)

@@ -15,10 +15,8 @@ from pulseid.core.errors import InputError, LimitError
 from pulseid.formats import raw
 from pulseid.formats.bounds import FILE, REQUEST, Bounds
 from pulseid.formats.delimited import read_delimited
-from pulseid.formats.feature_tables import feature_rows
 from pulseid.formats.json_tables import read_json
 from pulseid.formats.options import ReadOptions
-from pulseid.formats.pulse_lists import pulse_list
 from pulseid.formats.samples import Opener
 from pulseid.formats.sources import FeatureRows, PulseList, Recording, Source
 from pulseid.formats.table import table_of
@@ -85,20 +83,10 @@ def read_bytes(
     return _read(lambda: io.BytesIO(data), len(data), filename, options, REQUEST)
 
 
-def pulses_from_columns(columns: Mapping[str, Any], options: ReadOptions = _DEFAULTS) -> PulseList:
-    """Arrays, lists or series under the names that a file's header would have. NaN is empty."""
-    return pulse_list(table_of("columns", columns, FILE), options)
-
-
-def features_from_columns(
-    columns: Mapping[str, Any], options: ReadOptions = _DEFAULTS
-) -> FeatureRows:
-    return feature_rows(table_of("columns", columns, FILE), options)
-
-
 def source_from_columns(
     columns: Mapping[str, Any], options: ReadOptions = _DEFAULTS
 ) -> PulseList | FeatureRows:
+    """Arrays, lists or series under the names that a file's header would have. NaN is empty."""
     return from_table(table_of("columns", columns, FILE), options)
 
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 import keras
 import numpy as np
 
-from pulseid.core.arrays import Float32s, Int64s, OnProgress
+from pulseid.core.arrays import Float32s, Int64s, OnProgress, spread_evenly
 from pulseid.core.errors import InputError, ModelError
 from pulseid.core.parts import Part
 from pulseid.core.pulses import Snippet
@@ -20,7 +20,6 @@ from pulseid.learn.irelnet_quantize import quantize
 from pulseid.model.fusion import Fusion
 from pulseid.model.irelnet import IRelNet
 from pulseid.model.irelnet_shape import Shape
-from pulseid.recognize.waveform_modes import evenly
 from pulseid.recognize.waveforms import WaveformIndex, make_template
 from pulseid.sim.impairments import Reception, noise
 from pulseid.sim.waveforms import draw_waveform
@@ -152,7 +151,7 @@ def _waveform_numbers(net: IRelNet, classes: list[Sequence[Snippet]]) -> Int64s:
     index = WaveformIndex(net, [make_template(net, pulses) for pulses in classes])
     numbers = np.arange(len(classes))
     for own, pulses in enumerate(classes):
-        scores = np.median(index.score([pulses[i] for i in evenly(len(pulses), 5)]), axis=0)
+        scores = np.median(index.score([pulses[i] for i in spread_evenly(len(pulses), 5)]), axis=0)
         alike = np.isin(numbers, numbers[scores > max(0.0, scores[own] / 2)])
         numbers[alike] = numbers[own]
     return numbers

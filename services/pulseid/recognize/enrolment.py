@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from pulseid.core import limits
-from pulseid.core.arrays import Int64s
+from pulseid.core.arrays import spread_evenly
 from pulseid.core.errors import ConflictError, InputError, LimitError, NotFoundError
 from pulseid.core.examples import Examples
 from pulseid.core.features import STANDARD_NUMBERS
@@ -87,11 +87,6 @@ def remove(model: Model, name: str) -> Model:
     if model.classifier and name in model.classifier.names:
         model = replace(model, classifier=model.classifier.without(name))
     return with_enrolled(model, {k: v for k, v in enrolled(model).items() if k != name})
-
-
-def spread_evenly(total: int, most: int) -> Int64s:
-    """At most `most` positions among `total`."""
-    return np.linspace(0, total - 1, min(total, most)).round().astype(np.int64)
 
 
 def _require(model: Model, name: str) -> None:

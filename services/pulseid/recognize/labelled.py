@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pulseid.core.arrays import Int64s
+from pulseid.core.arrays import Int64s, spread_evenly
 from pulseid.core.errors import InputError
 from pulseid.core.examples import Examples
 from pulseid.core.features import MISSING, Category, FeatureTable
@@ -15,7 +15,6 @@ from pulseid.dsp.features import sightings_of
 from pulseid.dsp.timeline import time_order
 from pulseid.dsp.tracker import Tracker
 from pulseid.formats.sources import FeatureRows, PulseList, PulseStack, Recording, Source
-from pulseid.recognize.enrolment import spread_evenly
 from pulseid.recognize.recognizer import snippet_features, without_carrier
 
 _MOST_SHOTS = 256

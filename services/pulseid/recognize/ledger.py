@@ -13,6 +13,7 @@ from pulseid.core.jit import kernel
 from pulseid.core.pulses import Pulses
 from pulseid.core.trains import Sightings, Trains
 from pulseid.core.verdicts import Verdicts
+from pulseid.dsp.features import kernel_columns
 
 # A train is judged by its latest sightings, so that a new model's answer shows at once.
 _RECENT = 32
@@ -70,8 +71,7 @@ class Ledger(Columns):
     ) -> Int64s:
         """Count settled pulses and their sightings. Gives the rows that have changed."""
         before = self.span[:, 0].copy()
-        columns = (pulses.toa_ns, np.int64), (pulses.rf_hz, float), (pulses.pw_ns, float)
-        toa_ns, rf_hz, pw_ns = (np.require(values, kind, "CW") for values, kind in columns)
+        toa_ns, rf_hz, pw_ns, *_ = kernel_columns(pulses)
         _count(self.span, self.sums, _rows_of(self.train, train), toa_ns, rf_hz, pw_ns)
         changed = self.span[:, 0] != before
         if len(sightings):

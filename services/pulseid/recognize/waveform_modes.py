@@ -7,7 +7,7 @@ from typing import Self
 
 import numpy as np
 
-from pulseid.core.arrays import Complex64s, Float32s, Int16s
+from pulseid.core.arrays import Complex64s, Float32s, Int16s, spread_evenly
 from pulseid.core.errors import ModelError
 from pulseid.core.parts import Part
 from pulseid.dsp.band import CLEAR, Spectrum, analyse
@@ -63,7 +63,7 @@ class Mode:
     @classmethod
     def learn(cls, net: IRelNet, probes: Sequence[Probe]) -> Self:
         embeddings = np.array([probe.embedding for probe in probes])
-        chosen = evenly(len(probes), _MOST_CORRELATED)
+        chosen = spread_evenly(len(probes), _MOST_CORRELATED)
         spectra = [probes[index].spectrum for index in chosen]
         track, track_fits = learn_track(spectra)
         replica, replica_fits = learn_replica(spectra)
@@ -155,11 +155,6 @@ class Mode:
         if not sound:
             raise ModelError("A waveform in the gallery is malformed. Enrol the emitter again.")
         return cls(half, direction, track, replica, traits)
-
-
-def evenly(count: int, most: int) -> list[int]:
-    """At most `most` indices, spread over range(count)."""
-    return [index * count // min(count, most) for index in range(min(count, most))]
 
 
 def _likeness(

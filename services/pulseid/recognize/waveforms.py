@@ -4,12 +4,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from pulseid.core.arrays import Float32s, Int64s
+from pulseid.core.arrays import Float32s, Int64s, spread_evenly
 from pulseid.core.parts import Part
 from pulseid.core.pulses import Snippet
 from pulseid.dsp.band import CLEAR
 from pulseid.model.irelnet import IRelNet
-from pulseid.recognize.waveform_modes import APART, Mode, Probe, evenly
+from pulseid.recognize.waveform_modes import APART, Mode, Probe
 
 # Waveforms that get the full comparison. The others are ruled out by their embedding alone.
 SHORTLIST = 16
@@ -22,7 +22,9 @@ _BATCH = 64
 
 def make_template(net: IRelNet, snippets: Sequence[Snippet]) -> Part:
     """What is kept of one emitter's pulses: a `Mode` for each waveform among them."""
-    probes = [Probe.of(net, snippets[i].samples) for i in evenly(len(snippets), _MOST_EXAMPLES)]
+    probes = [
+        Probe.of(net, snippets[i].samples) for i in spread_evenly(len(snippets), _MOST_EXAMPLES)
+    ]
     modes = [Mode.learn(net, group) for group in _by_waveform(net, probes)]
     return Part(parts={str(index): mode.to_part() for index, mode in enumerate(modes)})
 

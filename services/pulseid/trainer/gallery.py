@@ -2,10 +2,11 @@
 
 import numpy as np
 
+from pulseid.core.arrays import spread_evenly
 from pulseid.core.examples import Examples
 from pulseid.core.features import MISSING, STANDARD_NUMBERS
 from pulseid.model.file import Model
-from pulseid.recognize.enrolment import enrolled, spread_evenly
+from pulseid.recognize.enrolment import enrolled
 from pulseid.recognize.grouping import distances, signatures, typical
 from pulseid.trainer import names, queries
 from pulseid.wire.signals import snippet_to_proto

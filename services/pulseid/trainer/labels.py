@@ -7,10 +7,10 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from pulseid.core import limits
+from pulseid.core.arrays import spread_evenly
 from pulseid.core.errors import InputError, LimitError, NotFoundError
 from pulseid.core.examples import Examples
 from pulseid.core.names import UNKNOWN, checked_emitter_name
-from pulseid.recognize.enrolment import spread_evenly
 from pulseid.recognize.recognizer import without_carrier
 from pulseid.recognize.tolerances import logarithms
 from pulseid.trainer import chunks, events, examples, names, queries, trains

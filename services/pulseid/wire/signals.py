@@ -9,7 +9,6 @@ from pulseid.core.errors import InputError, LimitError
 from pulseid.core.examples import Examples
 from pulseid.core.features import MAX_FEATURE, MISSING, Category, FeatureTable
 from pulseid.core.pulses import MAX_RF_HZ, Pulses, Samples, Snippet
-from pulseid.core.trains import Sightings
 from pulseid.formats.samples import check_finite
 from pulseid.wire.packing import (
     COMPLEX64,
@@ -159,12 +158,3 @@ def table_from_proto(message: pb.FeatureTable) -> FeatureTable:
 def examples_to_proto(examples: Examples) -> pb.Examples:
     snippets = map(snippet_to_proto, examples.snippets)
     return pb.Examples(features=table_to_proto(examples.features), snippets=snippets)
-
-
-def examples_from_proto(message: pb.Examples) -> Examples:
-    features = table_from_proto(message.features)
-    if not len(features):
-        features = Sightings.empty().features
-    if not features.is_standard:
-        raise InputError("Examples need the twelve standard features. Enrol from pulses instead.")
-    return Examples(features, tuple(map(snippet_from_proto, message.snippets)))
