@@ -7,7 +7,7 @@ import tensorflow as tf
 from pulseid.core.errors import InputError, LimitError
 from pulseid.core.features import STANDARD_NUMBERS, Category, FeatureTable
 from pulseid.dsp.features import sightings_of
-from pulseid.learn.calibration import activations
+from pulseid.learn.calibration import Validation, activations, quantize
 from pulseid.learn.classifier import PAPER_SHAPE, train_classifier
 from pulseid.learn.rirda import RirDa
 from pulseid.model.encoding import INPUT_SCALE
@@ -104,6 +104,18 @@ def test_paper_network_has_the_papers_layers_and_penalty():
     jacobian = tape.batch_jacobian(hidden, x, experimental_use_pfor=False).numpy()
     assert np.allclose(model.contraction(hidden), (jacobian**2).sum((1, 2)), rtol=1e-4)
     assert np.allclose(activations(model.served(), inputs)[-1], model(x), atol=1e-3)
+
+
+def test_logits_far_above_their_mean_do_not_saturate():
+    rng = np.random.default_rng(0)
+    inputs = rng.integers(INPUT_SCALE, 2 * INPUT_SCALE, (2000, 4)).astype(np.int16)
+    kernel = np.float32(rng.normal(0, 3, (4, 20)))
+    kernel[:, 4:] -= 60
+    kernel[:, :4] = 10 * np.eye(4)
+    layers = [(np.eye(4, dtype="f4"), np.zeros(4, "f4")), (kernel, np.zeros(20, "f4"))]
+    nothing = Validation(None, None, inputs[:0], np.empty(0, np.int32), np.empty(0))
+    best, _ = quantize(layers, inputs, nothing).predict(inputs)
+    assert (best == inputs.argmax(1)).mean() > 0.995
 
 
 def test_paper_profile_learns_and_keeps_its_profile():

@@ -57,18 +57,31 @@ def _temperature(layers: FloatLayers, rows: Validation) -> float:
 
 def quantize(layers: FloatLayers, inputs: Int16s, validation: Validation) -> Network:
     """Give each hidden unit the scale that its largest value on `inputs` leaves room for."""
+    *hidden, logits = activations(layers, inputs)
     scale: Float64s = np.array(INPUT_SCALE, np.float64)
     rounded: list[Layer] = []
-    for (kernel, bias), output in zip(layers[:-1], activations(layers, inputs)[:-1], strict=True):
+    for (kernel, bias), output in zip(layers[:-1], hidden, strict=True):
         reach = np.maximum(output.max(0), 0.25 * output.max() + 1e-3).astype(np.float64)
         before, scale = scale, INT16_MAX / (_HEADROOM * reach)
-        rounded.append(
-            Layer.quantize(kernel, bias, before, scale, relu=True, signed_input=not rounded)
-        )
-    # Softmax ignores what all logits share, and without it they stay clear of saturation.
-    kernel, bias = (each - each.mean(-1, keepdims=True) for each in layers[-1])
+        layer = Layer.quantize(kernel, bias, before, scale, relu=True, signed_input=not rounded)
+        rounded.append(layer)
+    # Softmax ignores what all logits share. Taking out a linear fit of the top one keeps it clear
+    # of saturation; those far below it may saturate.
+    design = np.column_stack([hidden[-1], np.ones(len(inputs))])
+    moments = design.T @ design
+    shared = np.linalg.solve(
+        moments + 1e-3 * np.diag(moments.diagonal() + 1), design.T @ logits.max(1)
+    )
+    kernel, bias = layers[-1]
     logit_scale = LOGITS_PER_DOUBLING / np.log(2) / _temperature(layers, validation)
-    last = Layer.quantize(kernel, bias, scale, logit_scale, relu=False, signed_input=False)
+    last = Layer.quantize(
+        kernel - shared[:-1, None],
+        bias - shared[-1],
+        scale,
+        logit_scale,
+        relu=False,
+        signed_input=False,
+    )
     return Network((*rounded, last))
 
 

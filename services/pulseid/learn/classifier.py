@@ -24,7 +24,7 @@ from pulseid.recognize.evaluation import evaluate
 PROFILES = ("default", "paper")
 _DEFAULT = Shape((64, 32), (), False, reconstruction=0.05, contraction=1e-5)
 _DEFAULT_LARGE = replace(_DEFAULT, encoder=(192, 96))
-PAPER_SHAPE = Shape((32, 12), (128, 64), True, reconstruction=0.1, contraction=1e-4)
+PAPER_SHAPE = Shape((32, 12), (128, 64), True, reconstruction=0.1, contraction=1e-4, centring=1e-5)
 _PAPER_SMALL = replace(PAPER_SHAPE, head=(64,))
 _SMALL_ROWS = 25_000
 _MANY = 128  # classes or inputs

@@ -34,6 +34,7 @@ class Shape:
     head_reads_reconstruction: bool
     reconstruction: float
     contraction: float
+    centring: float = 0.0  # pulls the top logit towards 0, which leaves the softmax as it is
 
 
 @dataclass(frozen=True)
@@ -91,11 +92,14 @@ class RirDa(keras.Model):
             some = -(-x.shape[0] // 8)
             x, hidden, rebuilt = x[:some], hidden[:some], _through(self.decoder, code[:some])
         logits = _through(self.head, code)
-        return (
+        loss = (
             tf.reduce_mean(tf.nn.sparse_softmax_cross_entropy_with_logits(classes, logits))
             + self.plan.reconstruction * tf.reduce_mean(tf.square(rebuilt - x))
             + self.plan.contraction * tf.reduce_mean(self.contraction(hidden))
         )
+        if self.plan.centring:
+            loss += self.plan.centring * tf.reduce_mean(tf.square(tf.reduce_max(logits, 1)))
+        return loss
 
     def resume(self, weights: Weights) -> None:
         """Take earlier weights. Classes that they lack start from the others' average."""
