@@ -38,9 +38,9 @@ def _embedding(profile, network):
     images = scale_images(network.shape, seed=7)[:8]
     net = quantize(network, images, Fusion.network_only())
     calls = {"ours": net.embed, **embedding_peers(network, images[:4])}
-    truth = np.array(network.embedding(images[1:2, ..., None])).ravel()
+    truth = np.array(network.embedding(images[..., None])).ravel()
     for name, call in calls.items():
-        agreement = np.corrcoef(call(images[1]).ravel(), truth)[0, 1]
+        agreement = np.corrcoef(np.ravel([call(image).copy() for image in images]), truth)[0, 1]
         assert agreement > (0.9 if "int8" in name else 0.998), f"{name} runs another network"
     seconds = race({name: partial(call, images[1]) for name, call in calls.items()}, seconds=4)
     ours = seconds.pop("ours")
