@@ -111,3 +111,9 @@ def test_the_short_cut_for_requests_gives_what_the_general_path_gives(rows):
 def test_a_line_that_is_no_row_is_not_read_as_one(line):
     source = read_bytes(f"kind,a,b\nx,1,p\ny,2,q\n{line}\n".encode())
     assert listed(source.table) == {"a": [1, 2], "kind": ["x", "y"], "b": ["p", "q"]}
+
+
+def test_a_standard_type_is_read_whatever_its_case_or_full_stop():
+    columns = {"rf_type": ["Fixed.", " HOP", "fixed"], "rf_mean_mhz": [1.0, 2.0, 3.0]}
+    table = source_from_columns(columns).table
+    assert table.categories["rf_type"].tolist() == ["fixed", "hop", "fixed"]

@@ -1,4 +1,5 @@
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -27,6 +28,15 @@ def test_a_model_opens_whole_and_saves_to_the_same_bytes(data):
     assert enrolled(model)["a"].features.numbers["rf_mean_mhz"] == pytest.approx(9000, abs=1)
     assert model.to_bytes() == data
     assert replace(model).digest == model.digest != model.for_edge().digest
+
+
+def test_a_file_of_format_1_still_names_its_emitters():
+    """The file is never made again: later releases must open it as it is."""
+    model = pulseid.load(Path(__file__).with_name("format-1.safetensors"))
+    radars = {"a": (3000, 1000, 2), "b": (9000, 500, 1), "c": (5000, 700, 3)}
+    for name, radar in (radars | {"unknown": (1300, 2000, 8)}).items():
+        assert model.identify(train(*radar, seed=1)).columns["label"] == [name]
+    assert list(enrolled(model.model)) == ["c"]
 
 
 def test_other_programs_can_open_the_file(data):

@@ -86,7 +86,7 @@ def dates(cells: Cells) -> Int64s:
 
 
 def text(cells: Cells, fold: bool = False) -> Category:
-    """Cells as they are spelled, less surrounding space; with `fold`, also in lower case."""
+    """Cells as they are spelled, less surrounding space; with `fold`, in lower case, with no stop."""
     if isinstance(cells, pl.Series) and cells.dtype == pl.String and len(cells) > _SHORT:
         levels = cells.drop_nulls().unique(maintain_order=True)
         raw = levels.to_list()
@@ -205,7 +205,7 @@ def _spelled(cell: object, fold: bool) -> str:
         if not cell.isascii():
             cell = cell.encode(errors="replace").decode()
             cell = unicodedata.normalize("NFKC" if fold else "NFC", cell)
-        return cell.strip().lower() if fold else cell.strip()
+        return cell.strip().lower().rstrip(".") if fold else cell.strip()
     if isinstance(cell, float):
         return "" if math.isnan(cell) else repr(cell).removesuffix(".0")
     return "" if cell is None else str(cell).lower() if isinstance(cell, bool) else str(cell)
