@@ -86,7 +86,7 @@ def dates(cells: Cells) -> Int64s:
 
 
 def text(cells: Cells, fold: bool = False) -> Category:
-    """Cells as they are spelled, less surrounding space; with `fold`, in lower case, with no stop."""
+    """Cells as spelled, less surrounding space; with `fold`, in lower case and with no stop."""
     if isinstance(cells, pl.Series) and cells.dtype == pl.String and len(cells) > _SHORT:
         levels = cells.drop_nulls().unique(maintain_order=True)
         raw = levels.to_list()
