@@ -1,7 +1,10 @@
+import os
 from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
+
+from pulseid.runtime import processes
 
 settings.register_profile(
     "seeded",
@@ -12,6 +15,11 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+
+# A port looks free until its service has started, so each worker draws from a range of its own,
+# below the one that `pulseid up` draws from.
+_FIRST_PORT = 10_000 + 1_000 * (int(os.environ.get("PYTEST_XDIST_WORKER", "gw0")[2:]) % 10)
+processes._PORTS = range(_FIRST_PORT, _FIRST_PORT + 1_000)
 
 SHARED_DATA = Path(__file__).parents[2] / "shared" / "data"
 
