@@ -14,7 +14,7 @@ from pulseid.cli.output import Format, note, print_json, print_rows
 from pulseid.core import limits
 from pulseid.core.errors import InputError, LimitError
 from pulseid.runtime import site
-from pulseid.runtime.folders import DEFAULT_DATA_DIR
+from pulseid.runtime.folders import ADDRESSES_FILE, DEFAULT_DATA_DIR
 from pulseid.wire.rest import RestClient, segment
 
 if TYPE_CHECKING:
@@ -41,7 +41,7 @@ def connect(server: str | None, data_dir: Path | None = None) -> RestClient:
     named = data_dir or os.environ.get("PULSEID_CREDENTIALS") or os.environ.get("PULSEID_DATA_DIR")
     folder = Path(named or DEFAULT_DATA_DIR)
     if server is None:
-        addresses = folder / "addresses.json"  # `pulseid up` writes it
+        addresses = folder / ADDRESSES_FILE
         written = json.loads(addresses.read_bytes()) if addresses.is_file() else {}
         server = f"http://{written.get('gateway', '127.0.0.1:8000')}"
     own = folder / site.AUTHORITY

@@ -10,6 +10,7 @@ from pathlib import Path
 from pulseid.core.errors import ConflictError, StorageError
 
 DEFAULT_DATA_DIR = Path("pulseid-data")
+ADDRESSES_FILE = "addresses.json"  # in the data folder; `pulseid up` writes it
 
 
 def private_folder(path: Path) -> Path:

@@ -11,6 +11,7 @@ from pathlib import Path
 from pulseid.core.errors import InputError, UnavailableError
 from pulseid.core.storage import write_atomically
 from pulseid.runtime.addresses import parse_address
+from pulseid.runtime.folders import ADDRESSES_FILE
 from pulseid.runtime.processes import Child, free_port, is_free
 from pulseid.runtime.site import open_site, operator_token
 from pulseid.runtime.tokens import Role
@@ -24,7 +25,6 @@ from pulseid.wire.v1.registry_pb2_grpc import RegistryStub
 INNER = ("registry", "trainer", "edge")
 # Where other machines reach them, under `share`.
 SHARED_PORTS = {"registry": 7401, "trainer": 7402, "edge": 7403}
-ADDRESSES_FILE = "addresses.json"
 # A service that fails by itself soon after starting is likely to do so again.
 _PAUSE_AFTER_FAILURE_S = 5.0
 
