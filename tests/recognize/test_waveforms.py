@@ -9,6 +9,7 @@ from scipy.signal import resample_poly
 from pulseid.core.errors import ModelError
 from pulseid.core.parts import Part
 from pulseid.core.pulses import Snippet
+from pulseid.dsp.band import analyse
 from pulseid.model.file import Model
 from pulseid.recognize.waveform_modes import Probe
 from pulseid.recognize.waveforms import SHORTLIST, WaveformIndex, make_template
@@ -89,7 +90,7 @@ def test_miscut_clipped_and_band_filling_pulses_are_known(six, conditions):
 def test_a_long_pulse_is_known_and_little_of_it_is_held(six):
     (pulse,) = received(UNSEEN[1], 1, 0, samples=300_000, rate_hz=30e9, snr_db=-22)
     assert (six.score([pulse])[0] > 0).tolist() == [k == 1 for k in range(6)]
-    assert Probe.of(six.net, pulse.samples).spectrum.bins.nbytes < 400_000
+    assert Probe.of(six.net, analyse(pulse.samples)).spectrum.bins.nbytes < 400_000
 
 
 def test_codes_that_differ_in_two_chips_are_strangers():

@@ -11,6 +11,7 @@ import numpy as np
 
 from pulseid.core.arrays import Complex64s, Float32s, Float64s
 from pulseid.core.jit import fast_kernel
+from pulseid.core.pulses import Snippet
 
 # Above this E/N0 a pulse's band is measured rightly, and its image shows its waveform.
 CLEAR = 150.0
@@ -63,6 +64,23 @@ class Spectrum:
         padded = np.zeros(2 * samples, np.complex64)
         padded[:half], padded[-half:] = kept[half:], kept[:half]
         return np.asarray(np.fft.ifft(padded)[:samples] * samples**0.5, np.complex64)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Analysed(Snippet):
+    """A snippet that keeps its spectrum, which is twice its size, for several steps to share."""
+
+    spectrum: Spectrum
+
+    @classmethod
+    def of(cls, snippet: Snippet) -> "Analysed":
+        return cls(
+            snippet.samples, snippet.rate_hz, snippet.center_hz, spectrum=spectrum_of(snippet)
+        )
+
+
+def spectrum_of(snippet: Snippet) -> Spectrum:
+    return snippet.spectrum if isinstance(snippet, Analysed) else analyse(snippet.samples)
 
 
 def analyse(samples: Complex64s) -> Spectrum:

@@ -7,7 +7,7 @@ import numpy as np
 from pulseid.core.arrays import Complex64s, Float64s, Int64s, Objects
 from pulseid.core.jit import fast_kernel
 from pulseid.core.pulses import Pulses, Snippet
-from pulseid.dsp.band import analyse
+from pulseid.dsp.band import spectrum_of
 
 # A pulse is plain if one tone explains this share of its power above the noise. Hard clipping
 # leaves a tone 0.81.
@@ -28,7 +28,7 @@ def measure_snippets(snippets: Sequence[Snippet]) -> Pulses:
     columns = np.zeros((5, len(snippets)))
     for at, snippet in enumerate(snippets):
         count = max(len(snippet.samples), 1)
-        spectrum = analyse(snippet.samples)
+        spectrum = spectrum_of(snippet)
         snr = spectrum.energy / count
         power = np.sum(np.abs(snippet.samples.astype(np.complex128)) ** 2) / count
         columns[:, at] = (

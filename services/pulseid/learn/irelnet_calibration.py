@@ -7,6 +7,7 @@ import keras
 import numpy as np
 
 from pulseid.core.arrays import Float32s, Int64s
+from pulseid.dsp.band import analyse
 from pulseid.model.fusion import MEASURES, Fusion
 from pulseid.model.irelnet import IRelNet
 from pulseid.recognize.waveform_modes import Mode, Probe
@@ -39,11 +40,13 @@ def compare_group(net: IRelNet, rng: np.random.Generator) -> tuple[Float32s, Int
         pulses = receive_class(waveform, enrolled, shots + _QUERIES, rng)
         if later != enrolled:
             pulses[shots:] = receive_class(waveform, later, _QUERIES, rng)
-        modes.append(Mode.learn(net, [Probe.of(net, each.samples) for each in pulses[:shots]]))
+        modes.append(
+            Mode.learn(net, [Probe.of(net, analyse(each.samples)) for each in pulses[:shots]])
+        )
         queries += [(index, each.samples) for each in pulses[shots:]]
     lengths = np.exp(rng.uniform(np.log(10), np.log(6000), _NOISES)).astype(int)
     queries += [(-1, noise(length, 1.0, rng)) for length in (samples, *lengths[1:])]
-    probes = [Probe.of(net, pulse) for _, pulse in queries]
+    probes = [Probe.of(net, analyse(pulse)) for _, pulse in queries]
     measures = [m.measures(p, net.relate(m.half, p.half)) for p in probes for m in modes]
     sources = np.array([[source] for source, _ in queries])
     kinds = np.where(sources == np.arange(len(modes)), _SAME, _STRANGER)

@@ -16,6 +16,7 @@ from pulseid.core.features import (
 )
 from pulseid.core.pulses import Pulses, Snippet
 from pulseid.core.verdicts import BY_IRELNET, Verdicts
+from pulseid.dsp.band import Analysed
 from pulseid.dsp.measure import measure_snippets
 from pulseid.dsp.tracker import Tracker
 from pulseid.model.file import Model
@@ -25,6 +26,8 @@ from pulseid.recognize.tolerances import logarithms
 
 # Rows times enrolled emitters that are compared at once, which bounds the memory used.
 _CELLS = 1 << 20
+# Samples of cut pulses whose spectra are held at once.
+_SAMPLES = 1 << 16
 # What is left of the confidence where both recognisers accept a row, under different names.
 _DISPUTED = 0.75
 _STANDARD = (*STANDARD_NUMBERS, *STANDARD_CATEGORIES)
@@ -83,9 +86,20 @@ class Recognizer:
         """One verdict a cut pulse. With no PRI to go on, only the gallery is asked."""
         if not self._matcher or not snippets:
             return Verdicts.unknown(len(snippets), self.model.names)
-        features = snippet_features(snippets)
-        waveforms = self._matcher.listen(snippets, logarithms(features))
-        return self._with_gallery(None, features, waveforms, np.arange(len(snippets)))
+        return self.measure_and_classify(snippets)[1]
+
+    def measure_and_classify(self, snippets: Sequence[Snippet]) -> tuple[FeatureTable, Verdicts]:
+        """The `snippet_features` and the verdicts of one or more, from one analysis of each."""
+        if not self._matcher:
+            return snippet_features(snippets), self.classify_snippets(snippets)
+        tables, verdicts = [], []
+        step = max(1, _SAMPLES // max(1, *(len(each.samples) for each in snippets)))
+        for start in range(0, len(snippets), step):
+            some = list(map(Analysed.of, snippets[start : start + step]))
+            tables.append(features := snippet_features(some))
+            heard = self._matcher.listen(some, logarithms(features))
+            verdicts.append(self._with_gallery(None, features, heard, np.arange(len(some))))
+        return FeatureTable.concatenate(tables), Verdicts.concatenate(verdicts)
 
     def listen(self, snippets: Sequence[Snippet], features: FeatureTable) -> Float32s:
         """How like each enrolled emitter a train's waveform is, by the median of its snippets."""

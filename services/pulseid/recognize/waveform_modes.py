@@ -7,10 +7,10 @@ from typing import Self
 
 import numpy as np
 
-from pulseid.core.arrays import Complex64s, Float32s, Int16s, spread_evenly
+from pulseid.core.arrays import Float32s, Int16s, spread_evenly
 from pulseid.core.errors import ModelError
 from pulseid.core.parts import Part
-from pulseid.dsp.band import CLEAR, Spectrum, analyse
+from pulseid.dsp.band import CLEAR, Spectrum
 from pulseid.dsp.replica_match import MOST_SAMPLES, Replica, ReplicaFit, learn_replica
 from pulseid.dsp.track_match import MOST_COLUMNS, RESOLUTIONS, Track, TrackFit, learn_track
 from pulseid.model.irelnet import IRelNet
@@ -35,8 +35,7 @@ class Probe:
     direction: Float32s
 
     @classmethod
-    def of(cls, net: IRelNet, samples: Complex64s) -> Self:
-        spectrum = analyse(samples)
+    def of(cls, net: IRelNet, spectrum: Spectrum) -> Self:
         embedding = net.embed(net.shape.picture(spectrum))
         return cls(
             spectrum.narrowed(_MOST_CYCLES),

@@ -7,7 +7,7 @@ import numpy as np
 from pulseid.core.arrays import Float32s, Int64s, spread_evenly
 from pulseid.core.parts import Part
 from pulseid.core.pulses import Snippet
-from pulseid.dsp.band import CLEAR
+from pulseid.dsp.band import CLEAR, spectrum_of
 from pulseid.model.irelnet import IRelNet
 from pulseid.recognize.waveform_modes import APART, Mode, Probe
 
@@ -23,7 +23,8 @@ _BATCH = 64
 def make_template(net: IRelNet, snippets: Sequence[Snippet]) -> Part:
     """What is kept of one emitter's pulses: a `Mode` for each waveform among them."""
     probes = [
-        Probe.of(net, snippets[i].samples) for i in spread_evenly(len(snippets), _MOST_EXAMPLES)
+        Probe.of(net, spectrum_of(snippets[i]))
+        for i in spread_evenly(len(snippets), _MOST_EXAMPLES)
     ]
     modes = [Mode.learn(net, group) for group in _by_waveform(net, probes)]
     return Part(parts={str(index): mode.to_part() for index, mode in enumerate(modes)})
@@ -74,7 +75,7 @@ class WaveformIndex:
             modes = modes[np.isin(self._owner, among)]
             most = len(modes) if len(among) <= SHORTLIST else SHORTLIST
         for first in range(0, len(snippets) if len(modes) else 0, _BATCH):
-            probes = [Probe.of(self.net, s.samples) for s in snippets[first : first + _BATCH]]
+            probes = [Probe.of(self.net, spectrum_of(s)) for s in snippets[first : first + _BATCH]]
             chosen = np.broadcast_to(modes, (len(probes), len(modes)))
             if len(modes) > most:
                 directions = np.array([probe.direction for probe in probes])
