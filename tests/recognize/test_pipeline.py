@@ -5,6 +5,7 @@ from hypothesis import strategies as st
 
 import pulseid
 from pulseid.core.trains import join_reports, train_columns
+from pulseid.recognize.pipeline import Pipeline
 from pulseid.recognize.recognizer import Recognizer
 from tests.signals import interleave, train
 
@@ -47,6 +48,29 @@ def test_neither_cuts_nor_previews_change_the_answer(model, cuts):
         report = join_reports([*reports, last])
         assert train_columns(report.trains) == whole.columns
         np.testing.assert_array_equal(report.pulse_train, whole.pulse_train)
+
+
+@pytest.mark.parametrize("batch", [100, 256, 1000])
+def test_work_that_is_left_to_the_next_call_is_neither_lost_nor_repeated(model, batch):
+    pulses = interleave(*(train(rf, pri, 2, count=6000) for rf, pri in [(3000, 1000), (900, 770)]))[
+        0
+    ]
+    prompt, quick = (Pipeline(Recognizer(model.model)) for _ in range(2))
+    expected, reports, late = [], [], 0
+    for start in range(0, len(pulses), batch):
+        expected.append(prompt.push(pulses[start : start + batch]))
+        reports.append(quick.push_quickly(pulses[start : start + batch]))
+        if len(expected[-1].pulse_train) > len(reports[-1].pulse_train):
+            late += 1
+            assert len(join_reports([*reports, quick.preview()]).pulse_train) == start + batch
+    whole, joined = (
+        join_reports([*expected, prompt.flush()]),
+        join_reports([*reports, quick.flush()]),
+    )
+    assert late
+    assert train_columns(joined.trains) == train_columns(whole.trains)
+    np.testing.assert_array_equal(joined.pulse_train, whole.pulse_train)
+    np.testing.assert_array_equal(joined.sightings.first_ns, whole.sightings.first_ns)
 
 
 def test_shuffled_rows_keep_their_own_trains(model):

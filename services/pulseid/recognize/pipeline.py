@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from pulseid.dsp.detect import Detected, Detector
 
 _NOTHING = Report.empty()
+_SMALL_BATCH = 1024
 
 
 class Pipeline:
@@ -33,6 +34,7 @@ class Pipeline:
         self._tracker = Tracker()
         self._detector: Detector | None = None
         self._baseband = False
+        self._held: Step | None = None
         self._ledger = Ledger.of(np.empty(0, np.int64))
         self._snippets: dict[int, tuple[Snippet, ...]] = {}
         self._waveforms: dict[int, Float32s] = {}
@@ -48,6 +50,21 @@ class Pipeline:
             self._detector = Detector()
         found = self._detector.push(data)
         return _with_findings(self._push(found.pulses), found)
+
+    def push_quickly(self, pulses: Pulses) -> Report:
+        """Like `push`, but what these pulses settle may be judged and reported by the next call.
+
+        On a stream of small batches, one in many sets off a round of the deinterleaver. Two calls
+        then share the work, and neither keeps its caller waiting for all of it.
+        """
+        self.recognizer.require_pulses()
+        if self._held or len(pulses) > _SMALL_BATCH or pulses.baseband != self._baseband:
+            return self._push(pulses)
+        step = self._tracker.push(pulses)
+        if not len(step.train):
+            return self._advance(step)
+        self._held = step
+        return _NOTHING
 
     def preview(self) -> Report:
         """The provisional answer: what `flush` would give now. The stream goes on unchanged."""
@@ -74,6 +91,13 @@ class Pipeline:
         return self._advance(self._tracker.push(pulses))
 
     def _advance(self, step: Step) -> Report:
+        held, self._held = self._held, None
+        if held is None:
+            return self._report(step)
+        earlier, later = self._report(held), self._report(step)
+        return earlier if later is _NOTHING else join_reports([earlier, later])
+
+    def _report(self, step: Step) -> Report:
         merges = step.merges
         if not (len(step.train) or len(step.sightings) or len(merges) or len(step.closed)):
             unusual = step.notes or self._baseband
