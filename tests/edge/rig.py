@@ -72,7 +72,7 @@ class Collector:
 
     def __init__(self):
         self.records, self.deliveries, self.statuses = {}, 0, []
-        self.acknowledging = True
+        self.uploads, self.acknowledging = 0, True
         self.tests, self.results = [], []
 
     async def Connect(self, messages, _):
@@ -90,6 +90,7 @@ class Collector:
                     == record
                 )
                 self.deliveries += 1
+            self.uploads += bool(message.records.entries)
             if message.records.entries and self.acknowledging:
                 yield edge_pb2.Down(ack=message.records.entries[-1].sequence)
 

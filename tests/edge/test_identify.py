@@ -18,7 +18,7 @@ from pulseid.wire import edge_client
 from pulseid.wire.answers import answer_from
 from pulseid.wire.edge_client import EdgeClient
 from pulseid.wire.reports import report_from_proto
-from pulseid.wire.signals import pulses_to_proto, table_from_proto, table_to_proto
+from pulseid.wire.signals import pulses_to_proto, samples_to_proto, table_from_proto, table_to_proto
 from pulseid.wire.v1.edge_pb2 import PREVIEW_NEVER, Request, SelfTest
 from tests.edge.rig import model, rows, scene, until
 from tests.wire.test_convert import any_fields
@@ -123,33 +123,26 @@ async def test_the_frequency_correction_is_applied(edge):
     np.testing.assert_allclose(answer.report.pulses.rf_hz, pulses.rf_hz, rtol=1e-12)
 
 
-async def test_waiting_requests_share_a_record_and_a_bad_one_fails_alone(rig, edge):
-    table, _ = rows()
-    singles = [table[k : k + 1 + k % 2] for k in range(40)]
-    answers = await asyncio.gather(*map(edge.classify, singles))
-    assert [each.verdicts.label.tolist() for each in answers] == [*map(labels, singles)]
+async def test_a_receivers_correction_raises_the_carriers_of_its_feature_rows(rig, edge):
+    table = rows()[0][:20]
+    answer = await edge.classify(table.retuned(1 / 1.0009), ppm=900)
+    assert answer.verdicts.label.tolist() == labels(table)
     (record,) = await rig.drained()
-    assert len(table_from_proto(record.features)) == 60
-
-    singles[7] = replace(
-        singles[7], numbers={**singles[7].numbers, "pw_min_us": np.array([1, 1e300])}
-    )
-    singles[9] = FeatureTable({"other": np.ones(1)}, {})
-    answers = await asyncio.gather(*map(edge.classify, singles), return_exceptions=True)
-    assert "lacks the columns" in str(answers.pop(9))
-    assert "Row 2, column pw_min_us" in str(answers.pop(7))
-    del singles[9], singles[7]
-    assert [each.verdicts.label.tolist() for each in answers] == [*map(labels, singles)]
-    assert sum(len(table_from_proto(each.features)) for each in await rig.drained()) == 60 + 56
+    for name, column in table_from_proto(record.features).numbers.items():
+        np.testing.assert_allclose(column, table.numbers[name], rtol=1e-12)
 
 
-async def test_a_caller_that_gives_up_does_not_shift_its_neighbours_answers(edge):
-    table, truth = rows()
-    picks = [int(np.argmax(truth == k)) for k in range(3)]
-    tasks = [asyncio.create_task(edge.classify(table[k : k + 1])) for k in picks]
-    await asyncio.sleep(0)
-    tasks[1].cancel()
-    assert [(await tasks[k]).verdicts.best.tolist() for k in (0, 2)] == [["a0"], ["a2"]]
+async def test_a_receivers_rows_do_not_wait_for_its_recording(rig, edge):
+    call, noise = rig.stub.Stream(), Samples(np.zeros(100, np.complex64), 1e6)
+    await call.write(Request(samples=samples_to_proto(noise), receiver="rx", more=True))
+
+    async def has_its_turn():
+        return len((await edge.status()).receivers)
+
+    await until(has_its_turn)
+    async with asyncio.timeout(60):
+        assert len((await edge.classify(rows()[0][:3], receiver="rx")).verdicts) == 3
+    call.cancel()
 
 
 async def test_a_table_in_parts_is_one_answer_and_all_of_it_is_stored(rig, edge, monkeypatch):

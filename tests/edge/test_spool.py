@@ -2,6 +2,7 @@ import asyncio
 import shutil
 from contextlib import closing
 
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -39,9 +40,7 @@ def test_every_record_is_delivered_or_counted_and_never_both(steps):
 def test_the_oldest_replies_are_forgotten_first():
     with closing(open_database(":memory:", store.MIGRATIONS)) as db:
         for k in range(20):
-            store.append(
-                db, "id", [], [Remembered(bytes([k]), b"d", bytes(872))], 4 * 5_000, 1 << 30
-            )
+            store.append(db, "id", [], [Remembered(bytes([k]), b"d", bytes(872))], 1 << 30, 5_000)
         assert [k for k in range(20) if store.recall(db, bytes([k]))] == [15, 16, 17, 18, 19]
 
 
@@ -64,6 +63,15 @@ async def test_results_wait_for_the_trainer_across_a_restart(rig):
 
     await rig.start("trainer")
     assert [record.stream_id for record in await rig.drained()] == streams
+
+
+async def test_a_backlog_goes_up_a_quick_link_in_messages_that_the_trainer_does_not_space_out(rig):
+    await rig.start_alone()
+    for _ in range(19):  # of 0.6 MiB each, so that two do not fit in a mebibyte
+        await rig.edge.classify(rows()[0][np.arange(6_500) % 97])
+    await rig.start("trainer")
+    assert len(await rig.drained()) == 19
+    assert rig.trainer.uploads <= 7
 
 
 async def test_what_is_not_acknowledged_is_sent_again_under_the_same_number(rig):

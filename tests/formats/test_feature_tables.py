@@ -1,9 +1,5 @@
-import json
-
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 from pulseid.core.errors import InputError
 from pulseid.formats.options import ReadOptions
@@ -85,26 +81,13 @@ def test_impossible_values_name_their_row_and_column(value):
             read_bytes(body.encode(), options)
 
 
-@given(
-    st.lists(
-        st.tuples(
-            st.none() | st.integers(-9, 9) | st.floats(-1e9, 1e9),
-            st.sampled_from(["hop", "Hop ", "agile", "", None]),
-            st.sampled_from(["A", "a", 1, 1.0, 2.5]),
-        ),
-        min_size=1,
-        max_size=4,
-    )
-)
-def test_the_short_cut_for_requests_gives_what_the_general_path_gives(rows):
-    names = ("pw_min_us", "rf_type", "kind")
-    columns = dict(zip(names, map(list, zip(*rows, strict=True)), strict=True))
-    options = ReadOptions(features=names, categories=names[1:])
-    general = source_from_columns(columns, options)
-    for shape in (columns, [dict(zip(names, row, strict=True)) for row in rows]):
-        quick = read_bytes(json.dumps({"rows": shape}).encode(), options)
-        assert str(listed(quick.table)) == str(listed(general.table))
-        assert quick.notes == general.notes
+def test_ppm_raises_the_carriers_of_a_feature_table_or_says_that_it_cannot():
+    options = ReadOptions(ppm=1000)
+    source = read_bytes(b"rf_min_ghz,rf_mean_mhz,pw_min_us\n3,2000,5\n", options)
+    expected = {"rf_min_mhz": 3003, "rf_mean_mhz": 2002, "pw_min_us": 5}
+    assert {k: v[0] for k, v in source.table.numbers.items()} == pytest.approx(expected)
+    assert not source.notes
+    assert "--ppm unused" in read_bytes(b"carrier,a\n3,4\n", options).notes[0]
 
 
 @pytest.mark.parametrize("line", ["  ", "# a note", "```", "Total,3,"])

@@ -12,7 +12,9 @@ from pulseid.core.errors import InputError, PulseidError
 
 # The extra that installs each optional library.
 _EXTRAS = {
-    **dict.fromkeys(["fastapi", "starlette", "uvicorn", "httptools", "redis"], "server"),
+    **dict.fromkeys(
+        ["fastapi", "starlette", "uvicorn", "httptools", "simdjson", "redis"], "server"
+    ),
     **dict.fromkeys(["tensorflow", "keras"], "train"),
     "matplotlib": "plot",
 }

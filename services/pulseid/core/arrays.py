@@ -21,3 +21,7 @@ OnProgress = Callable[[str, float], None]
 def spread_evenly(total: int, most: int) -> Int64s:
     """At most `most` positions among `total`."""
     return np.linspace(0, total - 1, min(total, most)).round().astype(np.int64)
+
+
+# Up to this many values, Python is quicker than NumPy in a service, where caches are always cold.
+SHORT_ROWS = 64

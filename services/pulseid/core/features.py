@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from pulseid.core.arrays import Float64s, Int32s
+from pulseid.core.arrays import SHORT_ROWS, Float64s, Int32s
 from pulseid.core.columns import Columns, Rows
 
 # Rises when a change to the feature code makes stored models misread new sightings.
@@ -58,7 +58,10 @@ class Category(Columns):
         return np.array([*known, MISSING], np.int32)[self.codes]
 
     def tolist(self) -> list[str | None]:
-        values: list[str | None] = np.array([*self.levels, None], object)[self.codes].tolist()
+        levels = [*self.levels, None]
+        if len(self) <= SHORT_ROWS:
+            return [levels[code] for code in self.codes.tolist()]
+        values: list[str | None] = np.array(levels, object)[self.codes].tolist()
         return values
 
 
@@ -89,6 +92,11 @@ class FeatureTable(Columns):
         return self.numbers.keys() >= set(STANDARD_NUMBERS) and (
             self.categories.keys() >= STANDARD_CATEGORIES.keys()
         )
+
+    def retuned(self, factor: float) -> Self:
+        """With whichever of the standard carrier columns it has multiplied by `factor`."""
+        carriers = {k: self.numbers[k] * factor for k in STANDARD_NUMBERS[:3] if k in self.numbers}
+        return type(self)({**self.numbers, **carriers}, self.categories)
 
     def __len__(self) -> int:
         columns: Mapping[str, Sized] = self.numbers or self.categories

@@ -2,13 +2,15 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from math import isfinite
 from typing import Any, Self
 
 import numpy as np
 
-from pulseid.core.arrays import Float32s, Float64s, Int32s, Int64s
+from pulseid.core.arrays import SHORT_ROWS, Float32s, Float64s, Int32s, Int64s
 from pulseid.core.columns import Columns
 from pulseid.core.features import PRI_TYPES, Category, FeatureTable
+from pulseid.core.names import UNKNOWN
 from pulseid.core.pulses import Pulses, Snippet
 from pulseid.core.verdicts import RECOGNIZERS, Verdicts
 
@@ -143,9 +145,10 @@ def join_reports(reports: Sequence[Report]) -> Report:
 
 def verdict_columns(verdicts: Verdicts) -> dict[str, list[Any]]:
     """Verdicts as users see them."""
+    best, known = verdicts.best.tolist(), verdicts.known.tolist()
     return {
-        "label": verdicts.label.tolist(),
-        "best_match": verdicts.best.tolist(),
+        "label": [name if sure else UNKNOWN for name, sure in zip(best, known, strict=True)],
+        "best_match": best,
         "confidence": _rounded(verdicts.confidence, 4),
     }
 
@@ -183,6 +186,9 @@ def as_rows(columns: Mapping[str, Sequence[Any]]) -> list[dict[str, Any]]:
 
 
 def _rounded(values: Float32s | Float64s, decimals: int) -> list[float | None]:
+    if len(values) <= SHORT_ROWS:
+        scale = 10.0**decimals
+        return [round(k * scale) / scale if isfinite(k * scale) else None for k in values.tolist()]
     rounded: list[float | None] = values.astype(np.float64).round(decimals).tolist()
     for row in np.flatnonzero(~np.isfinite(values)):
         rounded[row] = None

@@ -5,6 +5,7 @@ import hashlib
 import logging
 import time
 from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -54,7 +55,7 @@ class Pending:
 
     async def durable(self) -> bytes:
         if self.committed is not None:
-            await asyncio.shield(self.committed)
+            await (self.committed if self.committed.done() else asyncio.shield(self.committed))
         return self.reply
 
 
@@ -140,7 +141,8 @@ class Identifier:
         source = self.sources.get(first.receiver)
         source.users += 1
         try:
-            async with source.turn:
+            # Rows are no part of the stream, and a gateway has others' waiting behind them.
+            async with nullcontext() if _is_rows(first) else source.turn:
                 return await self._run_for(source, first, rest, key, heard)
         finally:
             source.users -= 1
@@ -186,7 +188,7 @@ class Identifier:
             receiver=first.receiver,
             site=first.site or self._site,
         )
-        if first.WhichOneof("signal") in {"features", "snippets"}:
+        if _is_rows(first):
             return RowsJob(first, serving, head)
         stream = (source and source.stream) or Stream(Pipeline(serving.recognizer))
         idle = source is not None and time.monotonic() - source.heard_at > _IDLE_S
@@ -200,9 +202,9 @@ class Identifier:
         rest: Parts,
         key: bytes | None,
     ) -> Pending:
-        digest, part = hashlib.sha256(), first
+        digest, part = key and hashlib.sha256(), first
         while True:
-            if key:
+            if digest:
                 digest.update(_content(part))
             if not part.more:
                 break
@@ -215,7 +217,7 @@ class Identifier:
         data = reply.SerializeToString()
         if not records and not key:
             return Pending(data)
-        remembered = Remembered(key, digest.digest(), data) if key else None
+        remembered = Remembered(key, digest.digest(), data) if key and digest else None
         return Pending(data, self._spool.append(records, remembered))
 
     async def _work(
@@ -230,6 +232,10 @@ class Identifier:
 def _last(job: RowsJob | SignalJob, part: Request) -> tuple[Reply, list[Spooled]]:
     job.add(part)
     return job.finish()
+
+
+def _is_rows(request: Request) -> bool:
+    return request.WhichOneof("signal") in {"features", "snippets"}
 
 
 def _is_small(part: Request) -> bool:

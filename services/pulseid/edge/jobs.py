@@ -17,7 +17,7 @@ from pulseid.edge.records import RECORD_CELLS, add_excerpt, row_records, spooled
 from pulseid.edge.signals import read_pulses, read_samples, read_snippets
 from pulseid.edge.spool_store import Spooled
 from pulseid.edge.streams import Stream
-from pulseid.recognize.recognizer import snippet_features
+from pulseid.formats.options import ReadOptions
 from pulseid.wire.packing import INT64, packed
 from pulseid.wire.reports import report_to_proto, verdicts_from_proto, verdicts_to_proto
 from pulseid.wire.signals import check_rows, pulses_to_proto, table_from_proto
@@ -39,16 +39,18 @@ class RowsJob:
     def add(self, part: Request) -> None:
         if part.HasField("snippets"):
             snippets = read_snippets(part.snippets, self._first.ppm)
-            verdicts = self._recognizer.classify_snippets(snippets)
+            verdicts = Verdicts.unknown(0)
             if snippets:
-                table = snippet_features(snippets)
+                table, verdicts = self._recognizer.measure_and_classify(snippets)
                 self._records += row_records(self.head, table, verdicts, snippets)
             message = verdicts_to_proto(verdicts)
         else:
             table = table_from_proto(part.features)
+            if ppm := self._first.ppm:
+                table = table.retuned(ReadOptions(ppm=ppm).frequency_factor)
             verdicts = self._recognizer.classify(table) if len(table) else Verdicts.unknown(0)
             message = verdicts_to_proto(verdicts)
-            if 0 < part.features.ByteSize() <= 8 * RECORD_CELLS and len(table):
+            if len(table) and not ppm and part.features.ByteSize() <= 8 * RECORD_CELLS:
                 record = Record(features=part.features, verdicts=message)
                 record.MergeFrom(self.head)
                 self._records.append(spooled(record, len(table)))
@@ -144,7 +146,10 @@ class SignalJob:
     def _push(self, signal: Pulses | Samples) -> None:
         self._recognizer.require_pulses()
         self.advanced, self.stream.pipeline.recognizer = True, self._recognizer
-        self._reports.append(self.stream.pipeline.push(signal))
+        if isinstance(signal, Pulses) and not (self.final or self._preview):
+            self._reports.append(self.stream.pipeline.push_quickly(signal))
+        else:
+            self._reports.append(self.stream.pipeline.push(signal))
 
     def _add_pulses(self, message: pb.Report, report: Report) -> None:
         first = self._first

@@ -25,7 +25,6 @@ MIGRATIONS = (
 )
 # What a remembered reply takes besides its own bytes: the key, twice, and the digest.
 _REPLY_OVERHEAD = 128
-_PAGE_BYTES = 4096
 
 
 @dataclass(frozen=True, slots=True)
@@ -62,21 +61,24 @@ def totals(db: sqlite3.Connection) -> Totals:
     return Totals(*db.execute("SELECT * FROM totals").fetchone())
 
 
+def limit_growth(db: sqlite3.Connection, room_bytes: int) -> int:
+    """Past this much growth, only the pages of deleted rows are used. Gives the largest size."""
+    (pages,) = db.execute("PRAGMA page_count").fetchone()
+    (page_bytes,) = db.execute("PRAGMA page_size").fetchone()
+    most_pages = min(pages + room_bytes // page_bytes, 1 << 30)
+    db.execute(f"PRAGMA max_page_count = {most_pages}")
+    return int(most_pages * page_bytes)
+
+
 def append(
     db: sqlite3.Connection,
     spool_id: str,
     records: Sequence[Spooled],
     replies: Sequence[Remembered],
     limit_bytes: int,
-    room_bytes: int,
+    reply_limit_bytes: int,
 ) -> Totals:
-    """Add records, dropping the oldest past `limit_bytes`. Replies get a quarter as much again.
-
-    The file grows by at most `room_bytes`; past that, only the pages of deleted rows are used.
-    """
-    (pages,) = db.execute("PRAGMA page_count").fetchone()
-    pages += room_bytes // _PAGE_BYTES
-    db.execute(f"PRAGMA max_page_count = {min(pages, 1 << 30)}")
+    """Add records and replies, dropping the oldest of each past its limit."""
     before = totals(db)
     numbered = enumerate(records, before.last_sequence + 1)
     rows = [(number, spool_id, each.sightings, each.record) for number, each in numbered]
@@ -89,8 +91,7 @@ def append(
     if now.size_bytes > limit_bytes:
         now = _drop_oldest(db, now, limit_bytes)
     if replies:
-        share = min(limit_bytes, pages * _PAGE_BYTES) // 4
-        now = now._replace(reply_bytes=_remember(db, replies, now.reply_bytes, share))
+        now = now._replace(reply_bytes=_remember(db, replies, now.reply_bytes, reply_limit_bytes))
     return _save(db, now)
 
 

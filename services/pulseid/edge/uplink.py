@@ -1,12 +1,14 @@
 """The stream on which an edge sends its results and its status, and is asked to test itself."""
 
 import asyncio
+import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
 import grpc
 
 from pulseid.core.errors import UnavailableError
+from pulseid.core.limits import MIB
 from pulseid.edge.retry import keep_trying
 from pulseid.edge.spool import Spool
 from pulseid.wire.status import translated
@@ -16,6 +18,9 @@ from pulseid.wire.v1.edge_pb2_grpc import UplinkStub
 _STATUS_EVERY_S = 2.0
 # Short of a full batch, results gather for this long, which spares both ends a commit for each.
 _GATHER_S = 0.1
+# A slow link carries a mebibyte at a time. A quick one carries more, which the trainer stores at
+# less cost for each sighting.
+_QUICK_BYTES, _QUICK_BYTES_PER_S = 4 * MIB, MIB / 2
 # A trainer that answers pings but has stopped storing is left, and dialled again.
 _ACK_TIMEOUT_S = 120.0
 
@@ -65,19 +70,21 @@ class Uplink:
             await link.send(Up(status=self._status()))
 
     async def _upload(self, link: "_Link", acks: asyncio.Queue[int]) -> None:
+        quick = False
         while True:
             self._spool.grown.clear()
-            batch = await self._spool.take()
+            most_bytes = min(_QUICK_BYTES if quick else MIB, self._spool.largest_batch_bytes)
+            batch = await self._spool.take(most_bytes)
+            sent_bytes = sum(len(each.record) for each in batch.entries)
             if not batch.entries:
                 await self._spool.grown.wait()
             else:
+                began = time.monotonic()
                 await link.send(Up(records=batch))
                 await _acknowledged(acks, last := batch.entries[-1].sequence)
                 self._spool.acknowledge(last)
-            waiting = self._spool.totals.size_bytes - sum(
-                len(each.record) for each in batch.entries
-            )
-            if waiting < self._spool.batch_bytes or not batch.entries:
+                quick = sent_bytes > (time.monotonic() - began) * _QUICK_BYTES_PER_S
+            if self._spool.totals.size_bytes - sent_bytes < most_bytes or not batch.entries:
                 await asyncio.sleep(_GATHER_S)
 
     async def _test(self, link: "_Link", tests: asyncio.Queue[SelfTest]) -> None:

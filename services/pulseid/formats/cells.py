@@ -92,7 +92,7 @@ def text(cells: Cells, fold: bool = False) -> Category:
         raw = levels.to_list()
         physical = cells.cast(pl.Enum(levels)).to_physical().cast(pl.Int32)
         positions = physical.fill_null(MISSING).to_numpy()
-        found = Category.of(_spelled(cell, fold) for cell in raw)
+        found = Category.of(spelled(cell, fold) for cell in raw)
         return Category(np.append(found.codes, np.int32(MISSING))[positions], found.levels)
     cells = _listed(cells)
     try:
@@ -102,7 +102,7 @@ def text(cells: Cells, fold: bool = False) -> Category:
         raise CellError(row, cells[row], "is not text or a number. Give one value") from None
     names: dict[str, int] = {}
     for cell in code_of:
-        if name := _spelled(cell, fold):
+        if name := spelled(cell, fold):
             code_of[cell] = names.setdefault(name, len(names))
     codes = np.empty(len(cells), np.int32)
     struct.pack_into(f"{len(cells)}i", codes.data, 0, *map(code_of.__getitem__, cells))
@@ -170,8 +170,8 @@ def _exact_times(cells: Cells, values: Float64s, notation: Notation, unit_ns: fl
     if isinstance(cells, np.ndarray) and cells.dtype.kind in "iu":
         whole, part = cells.astype(np.int64), np.zeros(len(cells))
     elif isinstance(cells, pl.Series) and not cells.dtype.is_float():
-        spelled = _pointed(cells, notation) if cells.dtype == pl.String else cells
-        exact = spelled.cast(pl.Decimal(38, 9), strict=False)
+        plain = _pointed(cells, notation) if cells.dtype == pl.String else cells
+        exact = plain.cast(pl.Decimal(38, 9), strict=False)
         billionths = pl.lit(exact.to_physical()).fill_null(0)
         halves = pl.select(whole=billionths // 10**9, part=billionths % 10**9).cast(pl.Int64)
         whole, part = halves["whole"].to_numpy(writable=True), halves["part"].to_numpy() * 1e-9
@@ -198,7 +198,7 @@ def _listed(cells: Cells) -> list[Any]:
     return listed
 
 
-def _spelled(cell: object, fold: bool) -> str:
+def spelled(cell: object, fold: bool) -> str:
     if isinstance(cell, bytes):
         cell = cell.decode(errors="replace")
     if isinstance(cell, str):

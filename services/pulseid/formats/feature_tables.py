@@ -1,10 +1,9 @@
 """A table as features."""
 
 import math
-import operator
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import lru_cache, partial, reduce
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -28,7 +27,7 @@ from pulseid.formats.table import Converter, Table, convert
 
 
 @dataclass(frozen=True)
-class _Feature:
+class Feature:
     """`is_text` is None where the cells must show it."""
 
     name: str
@@ -39,7 +38,7 @@ class _Feature:
 
 def feature_rows(table: Table, options: ReadOptions) -> FeatureRows:
     label = label_position(table, options)
-    features = _features(table.names, label, options)
+    features = features_of(table.names, label, options)
     converters: list[tuple[int, Converter]] = []
     numeric = {}
     for feature in features:
@@ -71,51 +70,17 @@ def feature_rows(table: Table, options: ReadOptions) -> FeatureRows:
         if count := int(np.count_nonzero(empty)):
             rows = counted(count, "row")
             notes.append(f"Kept {rows} with no {feature.name} (first: row {empty.argmax() + 1}).")
-    facts = {"format": table.format}
-    return FeatureRows(FeatureTable(numbers, categories), labels, tuple(notes), facts)
+    found = FeatureTable(numbers, categories)
+    if options.ppm:
+        if numbers.keys().isdisjoint(STANDARD_NUMBERS[:3]):
+            notes.append("Left --ppm unused: the table has none of the standard carrier columns.")
+        found = found.retuned(options.frequency_factor)
+    return FeatureRows(found, labels, tuple(notes), {"format": table.format})
 
 
-def plain_feature_rows(columns: dict[str, Any], options: ReadOptions) -> FeatureRows | None:
-    """A short cut for a request whose lists hold only good numbers and text; None for any other.
-
-    All numbers are packed and checked at once, which is most of the time that a small request
-    takes. `feature_rows` gives the same table.
-    """
-    block = list(columns.values())
-    if options.label is not None or set(map(type, block)) != {list} or not block[0]:
-        return None
-    if len(set(map(len, block))) > 1:
-        return None
-    names, lists, categories = [], [], {}
-    for feature in _features(tuple(columns), None, options):
-        column = block[feature.position]
-        if feature.is_text and type(column[0]) is str:
-            try:
-                category = cells.text(column, feature.name in STANDARD_CATEGORIES)
-            except CellError:
-                return None
-            if -1 in (category.codes.tolist() if len(column) < 50 else category.codes):
-                return None
-            categories[feature.name] = category
-        elif feature.is_text or feature.scale != 1:
-            return None
-        else:
-            names.append(feature.name)
-            lists.append(column)
-    flat: list[Any] = reduce(operator.iadd, lists, [])
-    values = cells.packed(flat)
-    if values is None or not names or not np.abs(values).max() <= MAX_FEATURE:
-        return None
-    # Only a 0 or a 1 can have been false or true.
-    if np.count_nonzero(values * values == values) and bool in set(map(type, flat)):
-        return None
-    numbers = dict(zip(names, values.reshape(len(names), -1), strict=True))
-    return FeatureRows(FeatureTable(numbers, categories), facts={"format": "JSON"})
-
-
-def _features(
+def features_of(
     names: tuple[str, ...], label: int | None, options: ReadOptions
-) -> tuple[_Feature, ...]:
+) -> tuple[Feature, ...]:
     renames = tuple(options.columns.items())
     # Only the short headers of usual requests are worth keeping.
     plan = _plan if sum(map(len, names)) < 4096 else _plan.__wrapped__
@@ -129,7 +94,7 @@ def _plan(
     renames: tuple[tuple[str, str], ...],
     wanted: tuple[str, ...] | None,
     categories: tuple[str, ...],
-) -> tuple[_Feature, ...]:
+) -> tuple[Feature, ...]:
     renamed = {headers.find(source, names, "--columns"): name for name, source in renames}
     standard = [_standard(renamed.get(at, name).strip()) for at, name in enumerate(names)]
     spelled = tuple("" if at == label else name for at, (name, _) in enumerate(standard))
@@ -144,7 +109,7 @@ def _plan(
                 missing.append(asked)
         elif position != label:
             is_text = headers.key(name) in texts or (False if name in STANDARD_NUMBERS else None)
-            features[name] = _Feature(name, position, standard[position][1], is_text)
+            features[name] = Feature(name, position, standard[position][1], is_text)
     if missing:
         raise InputError(
             f"The table has no column {headers.some(missing)}. {headers.listing(names)} "
@@ -178,13 +143,13 @@ def _mostly_numbers(sample: Sequence[Any]) -> bool:
     return 2 * sum(map(is_number_like, filled)) > len(filled)
 
 
-def _numbers(table: Table, feature: _Feature, column: Cells) -> Float64s:
+def _numbers(table: Table, feature: Feature, column: Cells) -> Float64s:
     most = MAX_FEATURE / feature.scale
     values = cells.numbers(column, table.notation, most, table.bounds.nan_is_empty)
     return values if feature.scale == 1 else values * feature.scale
 
 
-def _numbers_after_all(table: Table, feature: _Feature, column: Category) -> Float64s | Category:
+def _numbers_after_all(table: Table, feature: Feature, column: Category) -> Float64s | Category:
     """A column whose first cells were all empty was read as text. It may hold numbers."""
     if not all(map(is_empty, table.sample(feature.position))):
         return column

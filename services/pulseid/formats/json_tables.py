@@ -17,7 +17,6 @@ from pulseid.core.limits import COLUMNS
 from pulseid.formats import headers
 from pulseid.formats.bounds import Bounds
 from pulseid.formats.cells import packed
-from pulseid.formats.feature_tables import plain_feature_rows
 from pulseid.formats.options import ReadOptions
 from pulseid.formats.pulse_lists import pulse_list
 from pulseid.formats.sources import FeatureRows, PulseList
@@ -31,15 +30,8 @@ _FORMS = (
 
 
 def read_json(data: bytes, options: ReadOptions, bounds: Bounds) -> PulseList | FeatureRows:
-    if len(data) > bounds.rows:
-        _check_size(data, bounds)
-    kind, columns = _columns(_parsed(data), bounds)
+    kind, columns = json_columns(data, bounds)
     kind = options.expect or kind
-    if kind == "features":
-        longest = max((len(cells) for cells in columns.values() if type(cells) is list), default=0)
-        bounds.check_table(longest, len(columns))
-        if columns and (plain := plain_feature_rows(columns, options)):
-            return plain
     if not columns:
         if kind == "features":
             raise InputError("There are no rows. Give at least one.")
@@ -49,6 +41,13 @@ def read_json(data: bytes, options: ReadOptions, bounds: Bounds) -> PulseList | 
     if kind == "pulses":
         return pulse_list(table, options)
     return from_table(table, replace(options, expect="features") if kind else options)
+
+
+def json_columns(data: bytes, bounds: Bounds) -> tuple[str | None, dict[str, Any]]:
+    """What the outer key says that the table is, and its columns as they were parsed."""
+    if len(data) > bounds.rows:
+        _check_size(data, bounds)
+    return _columns(_parsed(data), bounds)
 
 
 def _check_size(data: bytes, bounds: Bounds) -> None:
@@ -104,7 +103,6 @@ def _parsed_exactly(data: bytes, number: Any = Decimal) -> Any:
 
 
 def _columns(value: Any, bounds: Bounds) -> tuple[str | None, dict[str, Any]]:
-    """What the outer key says that the table is, and its columns."""
     kind = None
     if isinstance(value, dict):
         if "global" in value and "captures" in value:

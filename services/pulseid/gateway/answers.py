@@ -14,9 +14,13 @@ from pulseid.wire.answers import Answer
 _PLOT_POINTS = 30_000
 
 
-def rows_answer(answer: Answer, source: Source) -> Json:
+def rows_answer(answer: Answer, notes: tuple[str, ...]) -> bytes:
     assert answer.verdicts is not None
-    return {"model": answer.version, **verdict_columns(answer.verdicts), "notes": source.notes}
+    return rows_body(answer.version, verdict_columns(answer.verdicts), notes)
+
+
+def rows_body(version: int, verdicts: Json, notes: tuple[str, ...]) -> bytes:
+    return orjson.dumps({"model": version, **verdicts, "notes": notes})
 
 
 def trains_answer(

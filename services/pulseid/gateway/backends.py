@@ -54,6 +54,7 @@ async def open_backends(
         for edge in edges:
             stack.push_async_callback(edge.client.close)
             stack.callback(asyncio.create_task(edge.watch()).cancel)
+            stack.callback(asyncio.create_task(edge.batcher.run()).cancel)
         yield Backends(
             credentials,
             Edges(edges),

@@ -5,11 +5,11 @@ import hashlib
 import logging
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from itertools import count
 from typing import NamedTuple
 
 from pulseid.core.errors import PulseidError, UnavailableError
+from pulseid.gateway.batching import Batcher
 from pulseid.wire.edge_client import EdgeClient
 from pulseid.wire.registry_client import RegistryClient
 
@@ -28,13 +28,12 @@ class Needs(NamedTuple):
     categories: tuple[str, ...]
 
 
-@dataclass(eq=False)
 class Edge:
     """`needs` are those of the model that it last served, and None while it does not answer."""
 
-    address: str
-    client: EdgeClient
-    needs: Needs | None = None
+    def __init__(self, address: str, client: EdgeClient) -> None:
+        self.address, self.client, self.batcher = address, client, Batcher(client)
+        self.needs: Needs | None = None
 
     async def describe(self) -> Needs:
         try:

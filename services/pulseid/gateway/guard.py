@@ -7,6 +7,7 @@ operators only until it is listed here.
 import asyncio
 import time
 import traceback
+from functools import cache
 
 from prometheus_client import Counter, Gauge, Histogram
 from starlette.requests import ClientDisconnect
@@ -26,7 +27,7 @@ _FOR_RECEIVERS = {"/v1/pulses", "/v1/features", "/v1/recordings", "/v1/files"}
 _HELD_BYTES = limits.MODEL_BYTES + limits.MIB
 _STALL_S = 60.0
 
-_API_HEADERS = [(b"x-content-type-options", b"nosniff"), (b"cache-control", b"no-store")]
+API_HEADERS = [(b"x-content-type-options", b"nosniff"), (b"cache-control", b"no-store")]
 _PAGE_HEADERS = [
     (b"x-content-type-options", b"nosniff"),
     (b"cache-control", b"no-cache"),
@@ -73,16 +74,15 @@ class Guard:
             nonlocal answered
             if message["type"] == "http.response.start":
                 answered = True
-                added = _PAGE_HEADERS if public else _API_HEADERS
+                added = _PAGE_HEADERS if public else API_HEADERS
                 message["headers"] = [*message["headers"], *added]
                 route = getattr(scope.get("route"), "name", "other")
-                _REQUESTS.labels(route, message["status"]).inc()
-                _SECONDS.labels(route).observe(time.perf_counter() - began)
+                count_call(route, message["status"], time.perf_counter() - began)
             await send(message)
 
         try:
             if not public:
-                scope["user"] = self._admit(headers.get(b"authorization", b""), path)
+                scope["user"] = admit(self._credentials, headers.get(b"authorization", b""), path)
             declared = int(headers.get(b"content-length", 0))
             self._check_size(declared, most_bytes, self._held_bytes + declared)
             await self._app(scope, receive_within_limits, send_marked)
@@ -98,17 +98,6 @@ class Guard:
         finally:
             self._held_bytes -= body_bytes
 
-    def _admit(self, authorization: bytes, path: str) -> Identity:
-        scheme, _, token = authorization.decode(errors="replace").partition(" ")
-        identity = self._credentials.identify(token.strip() if scheme.lower() == "bearer" else "")
-        if identity.role == Role.OPERATOR or (
-            identity.role == Role.RECEIVER and path in _FOR_RECEIVERS
-        ):
-            return identity
-        raise ForbiddenError(
-            f"A credential of the {identity.role} role may not make this call. Use an operator's."
-        )
-
     @staticmethod
     def _check_size(body_bytes: int, most_bytes: int, held_bytes: int) -> None:
         if body_bytes > most_bytes:
@@ -118,6 +107,29 @@ class Guard:
             )
         if held_bytes > _HELD_BYTES and body_bytes > limits.MIB:
             raise BusyError("The gateway is busy with other large bodies. Try again shortly.")
+
+
+def admit(credentials: Credentials, authorization: bytes, path: str) -> Identity:
+    scheme, _, token = authorization.decode(errors="replace").partition(" ")
+    identity = credentials.identify(token.strip() if scheme.lower() == "bearer" else "")
+    if identity.role == Role.OPERATOR or (
+        identity.role == Role.RECEIVER and path in _FOR_RECEIVERS
+    ):
+        return identity
+    raise ForbiddenError(
+        f"A credential of the {identity.role} role may not make this call. Use an operator's."
+    )
+
+
+def count_call(route: str, status: int, seconds: float) -> None:
+    calls, times = _measures(route, status)
+    calls.inc()
+    times.observe(seconds)
+
+
+@cache
+def _measures(route: str, status: int) -> tuple[Counter, Histogram]:
+    return _REQUESTS.labels(route, status), _SECONDS.labels(route)
 
 
 async def _unless_stalled(receive: Receive) -> Message:

@@ -5,14 +5,15 @@ import gc
 import logging
 import socket
 from contextlib import AbstractContextManager, nullcontext
-from typing import Any
+from functools import partial
+from typing import Any, cast
 
 import uvicorn
 
 from pulseid.core.errors import ConflictError
 from pulseid.gateway.app import create_app
 from pulseid.gateway.backends import open_backends
-from pulseid.gateway.protocol import OnePacketProtocol
+from pulseid.gateway.express import Express
 from pulseid.gateway.settings import GatewaySettings
 from pulseid.runtime.addresses import Address, is_loopback
 from pulseid.runtime.credentials import credentials_for
@@ -42,7 +43,7 @@ async def serve(settings: GatewaySettings) -> None:
         async with open_backends(settings, credentials) as backends:
             config = uvicorn.Config(
                 create_app(backends),
-                http=OnePacketProtocol,
+                http=cast(Any, partial(Express, backends)),
                 ws="none",
                 lifespan="off",
                 log_config=None,

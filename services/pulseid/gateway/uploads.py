@@ -63,7 +63,11 @@ _Query = TypeVar("_Query", bound=FileQuery)
 
 def query_of(request: Request, kind: type[_Query]) -> _Query:
     """FastAPI would check each parameter on each call, which takes longer than a small request."""
-    return cast(_Query, _parsed_query(request.scope["query_string"], kind))
+    return parse_query(request.scope["query_string"], kind)
+
+
+def parse_query(text: bytes, kind: type[_Query]) -> _Query:
+    return cast(_Query, _parsed_query(text, kind))
 
 
 @lru_cache(maxsize=1024)

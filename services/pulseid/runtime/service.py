@@ -19,6 +19,7 @@ from pulseid.runtime.settings import ServiceSettings
 _Settings = TypeVar("_Settings", bound=ServiceSettings)
 # With the parent gone, nobody else would end a clean-up that hangs.
 _ORPHAN_S = 10.0
+_REUSED_BYTES = 16 << 20
 _log = logging.getLogger(__name__)
 
 
@@ -27,6 +28,9 @@ def run_service(
 ) -> None:
     """Run `serve` until SIGTERM or SIGINT cancels it, and let it clean up."""
     configure_logs(name, settings.log_level)
+    # glibc gives back, and later faults in again, each freed block that is larger than any that
+    # it has seen. Having seen this one, it keeps the memory that messages pass through.
+    bytes(_REUSED_BYTES)
     if settings.stop_with_parent:
         stop_with_parent()
     uvloop.run(_until_signalled(serve(settings)))

@@ -64,7 +64,7 @@ def emitter_ids(db: Connection, verdicts: Verdicts, version: int) -> Int32s:
 
 def _ids(text: Category, id_of: Callable[[str], int]) -> Int32s:
     ids = np.zeros(len(text.levels) + 1, np.int32)
-    for code in set(np.unique(text.codes).tolist()) - {MISSING}:
+    for code in np.bincount(text.codes - MISSING)[1:].nonzero()[0].tolist():
         ids[code] = id_of(text.levels[code])
     return ids[text.codes]
 

@@ -25,8 +25,8 @@ class Store(Database):
     def __init__(self, path: Path) -> None:
         super().__init__(path, MIGRATIONS)
         self._connection.row_factory = sqlite3.Row
-        # Some builds zero every freed page, which would double the writes of a full store.
-        self._connection.execute("PRAGMA secure_delete=FAST")
+        # An upload changes megabytes at once. Its pages and its savepoints stay in memory.
+        self._connection.executescript("PRAGMA cache_size=-16384; PRAGMA temp_store=MEMORY")
         self._idle = [open_database(path, MIGRATIONS) for _ in range(_READERS)]
         for reader in self._idle:
             reader.row_factory = sqlite3.Row

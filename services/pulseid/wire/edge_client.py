@@ -1,14 +1,14 @@
 """An edge, as the gateway calls it. Refusals arrive as pulseid's own errors."""
 
 import asyncio
+from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from typing import Any
 
 import grpc
 
-from pulseid.core.errors import InputError, UnavailableError
+from pulseid.core.errors import PulseidError, UnavailableError
 from pulseid.core.features import FeatureTable
 from pulseid.core.limits import MIB
 from pulseid.core.pulses import Pulses, Samples, Snippet
@@ -26,48 +26,25 @@ from pulseid.wire.v1.edge_pb2 import PREVIEW_ALWAYS, EdgeStatus, ModelInfo, Repl
 from pulseid.wire.v1.edge_pb2_grpc import EdgeStub
 
 _Call = grpc.aio.StreamStreamCall[Request, Reply]
-# A larger table takes a stream of its own, so that it does not hold up the small ones.
-_SHARED_CELLS = 1 << 16
-_MERGED_REQUESTS = 256
 _PART_BYTES = 8 * MIB
 _TIMEOUT_S = 10.0
-
-
-@dataclass(slots=True)
-class _Waiting:
-    table: FeatureTable
-    answer: asyncio.Future[Answer]
+_STOPPED = "The edge has stopped. Try again."
 
 
 class EdgeClient:
     def __init__(self, channel: grpc.aio.Channel) -> None:
         self._stub = EdgeStub(channel)
-        self._shared: _Call | None = None
-        self._pump: asyncio.Task[None] | None = None
-        # By receiver, site and columns: what may be merged.
-        self._waiting: dict[tuple[str, str, tuple[str, ...], tuple[str, ...]], list[_Waiting]] = {}
+        self._shared: _SharedStream | None = None
 
-    async def classify(
-        self, table: FeatureTable, *, receiver: str = "", site: str = "", idempotency_key: str = ""
-    ) -> Answer:
-        """Small tables that arrive while one is in flight go as one request, and one commit."""
-        width = len(table.numbers) + len(table.categories)
-        if idempotency_key or len(table) * width > _SHARED_CELLS:
-            first = Request(receiver=receiver, site=site, idempotency_key=idempotency_key)
-            step = _PART_BYTES // 8 // max(width, 1)
-            if len(table) <= step:
-                first.features.CopyFrom(table_to_proto(table))
-                return await self._ask(first)
-            pieces = (table[start : start + step] for start in range(0, len(table), step))
-            return await self._ask_in_parts(
-                first, (Request(features=table_to_proto(piece)) for piece in pieces)
-            )
-        waiting = _Waiting(table, asyncio.get_running_loop().create_future())
-        kind = (receiver, site, tuple(table.numbers), tuple(table.categories))
-        self._waiting.setdefault(kind, []).append(waiting)
-        if self._pump is None or self._pump.done():
-            self._pump = asyncio.create_task(self._send_waiting())
-        return await waiting.answer
+    async def classify(self, table: FeatureTable, **fields: Any) -> Answer:
+        """`fields` are the request's: receiver, site and idempotency_key."""
+        step = _PART_BYTES // 8 // max(len(table.numbers) + len(table.categories), 1)
+        if len(table) <= step:
+            return await self.ask(Request(features=table_to_proto(table), **fields))
+        pieces = (table[start : start + step] for start in range(0, len(table), step))
+        return await self._ask_in_parts(
+            Request(**fields), (Request(features=table_to_proto(piece)) for piece in pieces)
+        )
 
     async def identify(
         self, signal: Pulses | Iterable[Samples] | None, follow_on: bool = False, **fields: Any
@@ -79,12 +56,12 @@ class EdgeClient:
         elif signal is not None:
             runs = (Request(samples=samples_to_proto(run, follow_on)) for run in signal)
             return await self._ask_in_parts(first, runs)
-        return await self._ask(first)
+        return await self.ask(first)
 
     async def identify_snippets(
         self, snippets: Sequence[Snippet], baseband: bool = False, **fields: Any
     ) -> Answer:
-        return await self._ask(Request(snippets=snippets_to_proto(snippets, baseband), **fields))
+        return await self.ask(Request(snippets=snippets_to_proto(snippets, baseband), **fields))
 
     async def describe(self) -> ModelInfo:
         with translated("edge"):
@@ -94,23 +71,27 @@ class EdgeClient:
         with translated("edge"):
             return await self._stub.Status(Empty(), timeout=_TIMEOUT_S)
 
-    async def close(self) -> None:
-        """End the shared stream, once what waits has been answered. The channel stays open."""
-        if self._pump is not None:
-            await self._pump
-        if self._shared is not None:
-            self._shared.cancel()
-
-    async def _ask(self, request: Request) -> Answer:
+    async def ask(self, request: Request) -> Answer:
         with translated("edge"):
             return answer_from(await self._stub.Identify(request))
+
+    async def send(self, request: Request) -> asyncio.Future[Reply]:
+        """Like `ask`, on a stream that stays open, and ahead of the reply. One sender at a time."""
+        if self._shared is None or self._shared.ended:
+            self._shared = _SharedStream(self._stub.Stream())
+        return await self._shared.send(request)
+
+    async def close(self) -> None:
+        """End the stream that `send` opened. The channel stays open."""
+        if self._shared is not None:
+            await self._shared.close()
 
     async def _ask_in_parts(self, first: Request, parts: Iterator[Request]) -> Answer:
         """Parts are made in a thread, one ahead. If making one fails, the edge stores nothing."""
         part = await asyncio.to_thread(next, parts, None)
         if part is None:
             first.pulses.SetInParent()
-            return await self._ask(first)
+            return await self.ask(first)
         part.MergeFrom(first)
         call = self._stub.Stream()
         try:
@@ -118,42 +99,43 @@ class EdgeClient:
                 part.more = True
                 await _write(call, part)
                 part = following
-            return answer_from(await _exchange(call, part))
+            await _write(call, part)
+            return answer_from(await _read(call))
         finally:
             call.cancel()
 
-    async def _send_waiting(self) -> None:
-        while self._waiting:
-            kind = next(iter(self._waiting))
-            batch = self._waiting.pop(kind)
-            if len(batch) > _MERGED_REQUESTS:
-                batch, self._waiting[kind] = batch[:_MERGED_REQUESTS], batch[_MERGED_REQUESTS:]
-            await self._send_merged(batch, receiver=kind[0], site=kind[1])
 
-    async def _send_merged(self, batch: list[_Waiting], receiver: str, site: str) -> None:
+class _SharedStream:
+    def __init__(self, call: _Call) -> None:
+        self._call = call
+        self._expected: deque[asyncio.Future[Reply]] = deque()
+        self._reading = asyncio.create_task(self._read())
+
+    @property
+    def ended(self) -> bool:
+        return self._call.done() or self._reading.done()
+
+    async def send(self, request: Request) -> asyncio.Future[Reply]:
+        self._expected.append(reply := asyncio.Future[Reply]())
+        await _write(self._call, request)
+        return reply
+
+    async def close(self) -> None:
+        self._call.cancel()
+        await asyncio.wait([self._reading])
+
+    async def _read(self) -> None:
+        failure: Exception = UnavailableError(_STOPPED)
         try:
-            table = table_to_proto(FeatureTable.concatenate([each.table for each in batch]))
-            if self._shared is None or self._shared.done():
-                self._shared = self._stub.Stream()
-            request = Request(features=table, receiver=receiver, site=site)
-            answer = answer_from(await _exchange(self._shared, request))
-        except Exception as error:
-            if isinstance(error, InputError) and len(batch) > 1:
-                # A refused request stores nothing, so each can be tried again alone.
-                for each in batch:
-                    await self._send_merged([each], receiver, site)
-            else:
-                for each in batch:
-                    if not each.answer.done():
-                        each.answer.set_exception(error)
-            return
-        assert answer.verdicts is not None
-        start = 0
-        for each in batch:
-            rows = slice(start, start := start + len(each.table))
-            if not each.answer.done():
-                verdicts = answer.verdicts[rows] if len(batch) > 1 else answer.verdicts
-                each.answer.set_result(Answer(answer.version, answer.digest, verdicts=verdicts))
+            while True:
+                reply = await _read(self._call)
+                self._expected.popleft().set_result(reply)
+        except PulseidError as error:
+            failure = error
+        finally:
+            self._call.cancel()
+            for each in self._expected:
+                each.set_exception(failure)
 
 
 async def _write(call: _Call, request: Request) -> None:
@@ -162,10 +144,9 @@ async def _write(call: _Call, request: Request) -> None:
         await call.write(request)
 
 
-async def _exchange(call: _Call, request: Request) -> Reply:
-    await _write(call, request)
+async def _read(call: _Call) -> Reply:
     with translated("edge"):
         reply = await call.read()
     if not isinstance(reply, Reply):
-        raise UnavailableError("The edge has stopped. Try again.")
+        raise UnavailableError(_STOPPED)
     return reply

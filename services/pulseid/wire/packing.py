@@ -5,11 +5,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from pulseid.core.arrays import SHORT_ROWS
 from pulseid.core.errors import InputError
 
 Layout = dict[str, np.dtype[Any]]
 INT32, INT64, UINT8 = np.dtype("<i4"), np.dtype("<i8"), np.dtype("u1")
 FLOAT32, FLOAT64, COMPLEX64 = np.dtype("<f4"), np.dtype("<f8"), np.dtype("<c8")
+_MODEST = bytes([*range(0x46), *range(0x80, 0xC6)])
 
 
 def packed(values: NDArray[Any], dtype: np.dtype[Any]) -> bytes:
@@ -50,8 +52,17 @@ def unpack_fields(message: object, layout: Layout, rows: int | None = None) -> d
 
 
 def check_codes(codes: NDArray[Any], lowest: int, levels: int, name: str) -> None:
-    if len(codes) and not lowest <= codes.min() <= codes.max() < levels:
+    ends = codes.tolist() if len(codes) <= SHORT_ROWS else [codes.min(), codes.max()]
+    if ends and not lowest <= min(ends) <= max(ends) < levels:
         row = int(((codes < lowest) | (codes >= levels)).argmax())
         raise InputError(
             f"Row {row + 1}, column {name}: code {codes[row]} names none of the {levels} levels."
         )
+
+
+def is_modest(numbers: bytes) -> bool:
+    """Whether each float64 is below 2^97, and so a possible feature. It may be one even if not.
+
+    A number's last byte holds its sign and the top of its exponent.
+    """
+    return not numbers[7::8].translate(None, _MODEST)

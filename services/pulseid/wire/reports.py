@@ -53,7 +53,9 @@ def verdicts_from_proto(message: pb.Verdicts, rows: int | None = None) -> Verdic
     best = category_from_proto(message.best, "best", rows)
     columns = unpack_fields(message, _VERDICTS, len(best))
     check_codes(columns["recognizer"], 0, len(RECOGNIZERS), "recognizer")
-    return Verdicts(best, columns["known"] > 0, columns["confidence"], columns["recognizer"])
+    return Verdicts(
+        best, columns["known"].astype(bool), columns["confidence"], columns["recognizer"]
+    )
 
 
 def sightings_to_proto(sightings: Sightings) -> pb.Sightings:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from pulseid.core import limits
+from pulseid.core.arrays import SHORT_ROWS
 from pulseid.core.errors import InputError, LimitError
 from pulseid.core.examples import Examples
 from pulseid.core.features import MAX_FEATURE, MISSING, Category, FeatureTable
@@ -17,6 +18,7 @@ from pulseid.wire.packing import (
     INT32,
     INT64,
     check_codes,
+    is_modest,
     pack_fields,
     packed,
     unpack_fields,
@@ -101,7 +103,15 @@ def snippets_to_proto(snippets: Sequence[Snippet], baseband: bool = False) -> pb
 def category_to_proto(category: Category) -> pb.Category:
     """Only the levels in use travel: a one-row answer does not list every emitter."""
     codes, levels = category.codes, category.levels
-    if len(levels) > 1:
+    if len(codes) <= SHORT_ROWS:
+        listed = codes.tolist()
+        kept = sorted({*listed} - {MISSING})
+        place = {code: at for at, code in enumerate(kept)} | {MISSING: MISSING}
+        codes, levels = (
+            np.array([place[k] for k in listed], INT32),
+            tuple([levels[k] for k in kept]),
+        )
+    elif len(levels) > 1:
         # MISSING is -1, so it lands in a spare last place.
         position = np.zeros(len(levels) + 1, np.int32)
         position[codes] = 1
@@ -136,11 +146,11 @@ def table_from_proto(message: pb.FeatureTable) -> FeatureTable:
         raise InputError("Two columns of the table have the same name. Rename one.")
     if len(category_names) != len(message.categories):
         raise InputError("Give the table one category name for each category column.")
-    values = unpacked(message.numbers, FLOAT64, "numbers", None if names else 0)
+    values = unpacked(data := message.numbers, FLOAT64, "numbers", None if names else 0)
     if names and len(values) % len(names):
         raise InputError(f"{len(values)} numbers do not fill {len(names)} columns of one length.")
     rows = len(values) // len(names) if names else None
-    if (huge := np.abs(values) > MAX_FEATURE).any():
+    if not is_modest(data) and (huge := np.abs(values) > MAX_FEATURE).any():
         column, row = divmod(at := int(huge.argmax()), rows or 1)
         raise InputError(
             f"Row {row + 1}, column {names[column]}: {values[at]} is not a possible measurement. "

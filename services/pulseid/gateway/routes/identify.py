@@ -2,30 +2,36 @@
 
 import asyncio
 import hashlib
+from collections.abc import Callable
 from dataclasses import replace
-from functools import lru_cache
-from typing import Any, Literal
+from functools import lru_cache, partial
+from typing import Any, Literal, TypeVar
 
 from fastapi import Request, Response
 from pydantic import Field
 
 from pulseid.core.errors import ForbiddenError, InputError
+from pulseid.core.limits import MIB
 from pulseid.dsp.timeline import time_order
 from pulseid.formats.options import ReadOptions
 from pulseid.formats.sources import FeatureRows, PulseList, PulseStack, Recording, Source
 from pulseid.formats.tables import empty_pulse_list
 from pulseid.gateway import shapes
 from pulseid.gateway.answers import rows_answer, trains_answer
+from pulseid.gateway.batching import SMALL_BYTES, Job
 from pulseid.gateway.edges import Edge, Needs
 from pulseid.gateway.encoding import Json, json_response
+from pulseid.gateway.packed_rows import merged, pack_json, pack_table
 from pulseid.gateway.routes.common import Text, gives, topic
 from pulseid.gateway.uploads import FileQuery, Upload, query_of, takes_file, upload_of
-from pulseid.runtime.tokens import Role
+from pulseid.runtime.tokens import Identity, Role
 from pulseid.wire.edge_client import EdgeClient
+from pulseid.wire.v1 import edge_pb2
 
 router = topic("Identify")
 
-_INLINE_ROWS = 10_000
+_PLAIN_BYTES = 8 * MIB
+_Result = TypeVar("_Result")
 _Table = Literal["pulses", "features"] | None
 _HOMES = {
     PulseList: ("a pulse list", "/v1/pulses"),
@@ -96,8 +102,7 @@ async def identify_file(request: Request) -> Response:
 async def _identify(request: Request, table: _Table, route: str | None) -> Response:
     query = query_of(request, SignalQuery)
     caller, key = request.user, request.headers.get("idempotency-key", "")
-    if caller.role == Role.RECEIVER and query.receiver.strip() not in {"", caller.name}:
-        raise ForbiddenError(f"This credential is for the receiver {caller.name!r}, and no other.")
+    check_receiver(caller, query)
     # The edge sees one caller, the gateway, so different callers' keys are kept apart here.
     key = key and hashlib.sha256(f"{caller.name}\n{key}".encode()).hexdigest()
     edge: Edge = request.app.state.backends.edges.choose(query.receiver.strip(), key)
@@ -105,8 +110,13 @@ async def _identify(request: Request, table: _Table, route: str | None) -> Respo
     fields = {"receiver": query.receiver, "site": query.site, "idempotency_key": key}
 
     async def attempt(needs: Needs) -> Response:
-        source = await _read(upload, _options(query, table, needs), query, route)
-        return await _answer(edge.client, source, query, fields)
+        options = read_options(query, table, needs)
+        if table == "features" and (body := await _plain_rows(edge, upload, options, fields)):
+            return Response(body, media_type="application/json")
+        source = await _read(upload, options, query, route)
+        if isinstance(source, FeatureRows | PulseStack):
+            return Response(await _rows(edge, source, fields), media_type="application/json")
+        return await _trains(edge.client, source, query, fields)
 
     needs = edge.needs or await edge.describe()
     try:
@@ -118,8 +128,13 @@ async def _identify(request: Request, table: _Table, route: str | None) -> Respo
     return await attempt(newer)
 
 
+def check_receiver(caller: Identity, query: RowsQuery) -> None:
+    if caller.role == Role.RECEIVER and query.receiver.strip() not in {"", caller.name}:
+        raise ForbiddenError(f"This credential is for the receiver {caller.name!r}, and no other.")
+
+
 @lru_cache(maxsize=256)
-def _options(query: FileQuery, table: _Table, needs: Needs) -> ReadOptions:
+def read_options(query: FileQuery, table: _Table, needs: Needs) -> ReadOptions:
     features = (*needs.numbers, *needs.categories) or None
     return query.read_options(expect=table, features=features, categories=needs.categories)
 
@@ -136,18 +151,46 @@ async def _read(
     return source
 
 
-async def _answer(
-    edge: EdgeClient, source: Source, query: SignalQuery, fields: dict[str, Any]
-) -> Response:
-    if isinstance(source, FeatureRows | PulseStack):
-        if isinstance(source, FeatureRows):
-            answer = await edge.classify(source.table, **fields)
-        else:
-            answer = await edge.identify_snippets(source.snippets, source.baseband, **fields)
-        if len(answer.verdicts or ()) <= _INLINE_ROWS:
-            return json_response(rows_answer(answer, source))
-        return await asyncio.to_thread(lambda: json_response(rows_answer(answer, source)))
+async def _plain_rows(
+    edge: Edge, upload: Upload, options: ReadOptions, fields: dict[str, Any]
+) -> bytes | None:
+    """The answer to JSON that needs no tidying, which is most JSON that programs send."""
+    data = upload.data
+    if upload.filename or upload.metadata is not None or len(data) > _PLAIN_BYTES:
+        return None
+    pack = partial(pack_json, data, options)
+    if len(data) <= SMALL_BYTES and not fields["idempotency_key"]:
+        return await edge.batcher.answer(Job(pack, len(data), fields["receiver"], fields["site"]))
+    rows = await _aside(len(data), pack)
+    if rows is None:
+        return None
+    answer = await edge.client.ask(edge_pb2.Request(features=merged([rows]), **fields))
+    return await _aside(len(data), partial(rows_answer, answer, ()))
 
+
+async def _rows(
+    edge: Edge, source: FeatureRows | PulseStack, fields: dict[str, Any]
+) -> bytes | None:
+    if isinstance(source, PulseStack):
+        answer = await edge.client.identify_snippets(source.snippets, source.baseband, **fields)
+        return rows_answer(answer, source.notes)
+    table = source.table
+    size_bytes = 8 * len(table) * (len(table.numbers) + len(table.categories))
+    if size_bytes <= SMALL_BYTES and not fields["idempotency_key"]:
+        rest = fields["receiver"], fields["site"], source.notes
+        return await edge.batcher.answer(Job(partial(pack_table, table), size_bytes, *rest))
+    answer = await edge.client.classify(table, **fields)
+    return await _aside(size_bytes, partial(rows_answer, answer, source.notes))
+
+
+async def _aside(size_bytes: int, work: Callable[[], _Result]) -> _Result:
+    """In a thread, if it would otherwise hold up other requests."""
+    return work() if size_bytes <= SMALL_BYTES else await asyncio.to_thread(work)
+
+
+async def _trains(
+    edge: EdgeClient, source: PulseList | Recording, query: SignalQuery, fields: dict[str, Any]
+) -> Response:
     order, each_pulse = None, query.pulses or query.plot
     fields = fields | {"flush": query.flush, "want_pulse_train": each_pulse}
     if isinstance(source, Recording):
