@@ -7,6 +7,7 @@ docs/performance.json, and the table and chart of docs/performance.md are drawn 
 import argparse
 import json
 import multiprocessing
+import os
 import re
 import sys
 from concurrent.futures import ProcessPoolExecutor
@@ -80,6 +81,8 @@ def main():
     parser.add_argument("names", nargs="*", metavar="|".join(NAMES))
     parser.add_argument("--write", action="store_true")
     arguments = parser.parse_args()
+    # Warm caches include Python's own, for pulseid and for the peers alike.
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
     measured = {}
     for name in arguments.names or NAMES:
         print(f"Measuring {name}", file=sys.stderr)

@@ -1,23 +1,14 @@
-"""Pulse detection in a cs16 file on one core, and the readers of request bodies."""
+"""Pulse detection in a cs16 file on one core."""
 
 import subprocess
 import sys
 import tempfile
 import time
-from io import BytesIO
 from pathlib import Path
 
-import orjson
-import polars as pl
-
 from pulseid.dsp.detect import Detector
-from pulseid.formats.options import ReadOptions
-from pulseid.formats.read import read_bytes, read_path
-from pulseid.formats.write import feature_columns, pulse_columns, table_frame, write_csv
-from pulseid.sim.catalogue import simulate_catalogue
-from pulseid.sim.emitters import invent_emitters
+from pulseid.formats.read import read_path
 from pulseid.sim.recording import invent_transmitters, simulate_recording
-from pulseid.sim.scene import simulate_scene
 from tests.benchmarks.harness import Row, race
 
 RATE_HZ = 50e6
@@ -36,7 +27,6 @@ main()
 def run():
     with tempfile.TemporaryDirectory() as folder:
         yield from _detection(Path(folder))
-    yield from _bodies()
 
 
 def _detection(folder):
@@ -71,27 +61,3 @@ def _detection(folder):
     peak_mb = int(printed.split()[-1]) * 1.024e-3
     yield Row("`pulseid identify -`, 4 GB of cs16", rate, "MS/s", higher_is_better=True)
     yield Row("`pulseid identify -`, 4 GB of cs16, peak", peak_mb, "MB", "under 500", peak_mb < 500)
-
-
-def _bodies():
-    emitters = invent_emitters(40, seed=7)
-    table = simulate_catalogue(emitters, 5000, seed=7)[0]
-    frame, categories = table_frame(feature_columns(table)), tuple(table.categories)
-    options = ReadOptions(features=tuple(frame.columns), categories=categories)
-    write_csv(pulse_columns(simulate_scene(emitters, 2.0, seed=7)[0][:60_000]), text := BytesIO())
-    bodies = {
-        "1 row of JSON": (orjson.dumps({"rows": frame[:1].to_dicts()}), orjson.loads),
-        "1,000 rows of JSON columns": (
-            orjson.dumps({"rows": frame[:1000].to_dict(as_series=False)}),
-            orjson.loads,
-        ),
-        "60,000 pulses of CSV": (text.getvalue(), pl.read_csv),
-    }
-    for name, (body, parse) in bodies.items():
-        calls = {
-            "ours": lambda b=body: read_bytes(b, options),
-            "peer": lambda b=body, p=parse: p(b),
-        }
-        ours, peer = (1e6 * seconds for seconds in race(calls, seconds=1.0).values())
-        parser = f"{'orjson' if parse is orjson.loads else 'Polars'} parsing alone"
-        yield Row(f"read and check {name}", ours, "us", peer=parser, peer_figure=peer)

@@ -14,10 +14,12 @@ from pulseid.learn.irelnet_quantize import quantize
 from pulseid.model.file import Model
 from pulseid.model.fusion import Fusion
 from pulseid.model.gallery import Gallery
+from pulseid.model.irelnet import padded_channels
 from pulseid.recognize.recognizer import Recognizer
 from pulseid.recognize.waveforms import WaveformIndex
 from pulseid.sim.impairments import Reception
 from pulseid.sim.waveforms import PAPER_RATE_HZ, PAPER_SAMPLES, draw_waveform, paper_waveforms
+from tests.benchmarks.bench_rirda import peak_products_per_s
 from tests.benchmarks.harness import Row, race
 from tests.benchmarks.irelnet_peers import embedding_peers, litert
 from tests.benchmarks.unseen_waveforms import enrolled
@@ -45,17 +47,21 @@ def _embedding(profile, network):
     seconds = race({name: partial(call, images[1]) for name, call in calls.items()}, seconds=4)
     ours = seconds.pop("ours")
     floats = min((name for name in seconds if "fp32" in name), key=seconds.get)
-    rivals = {"LiteRT": ("LiteRT fp32", 1.5), "the fastest in fp32": (floats, 2)}
-    rivals["the fastest at any precision"] = min(seconds, key=seconds.get), 2
-    for against, (peer, times) in rivals.items():
+    shape = network.shape
+    # Two convolutions a block, at Winograd's 4 products a pixel for each pair of channels.
+    pixels = sum((shape.image >> block) ** 2 for block in range(shape.blocks))
+    products, peak = 2 * 4 * pixels * padded_channels(shape) ** 2, peak_products_per_s()
+    rivals = {"in fp32": floats, "at any precision": min(seconds, key=seconds.get)}
+    for against, peer in rivals.items():
         yield Row(
-            f"IRelNet embedding, {profile} profile, against {against}",
+            f"IRelNet embedding, {profile} profile, against the fastest {against}",
             ours * 1e3,
             "ms",
-            f"{times}x",
-            seconds[peer] >= times * ours,
+            "2x",
+            seconds[peer] >= 2 * ours,
             peer,
             seconds[peer] * 1e3,
+            share_of_limit=products / ours / peak,
         )
 
 

@@ -17,7 +17,7 @@ import sys
 import tempfile
 import time
 from collections import defaultdict
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from itertools import product
 from pathlib import Path
 
@@ -36,6 +36,9 @@ from pulseid.runtime.processes import free_port
 from pulseid.sim.catalogue import simulate_catalogue
 from pulseid.sim.emitters import invent_emitters
 from pulseid.sim.scene import simulate_scene
+from pulseid.wire.channel import open_sync_channel
+from pulseid.wire.v1.common_pb2 import Empty
+from pulseid.wire.v1.edge_pb2_grpc import EdgeStub
 from tests.benchmarks.harness import Row
 from tests.system import System, eventually
 
@@ -45,7 +48,7 @@ SEED = 41
 EMITTERS = invent_emitters(96, SEED)
 SIZES = (1, 1000)
 BODIES = 32
-LOAD_S = 2
+ROUNDS, LOAD_S = 6, 2
 SCRIPT = """
 local requests, turn = {}, 0
 function init(args)
@@ -71,31 +74,26 @@ def run():
         tables = {size: [table[k * size : (k + 1) * size] for k in range(BODIES)] for size in SIZES}
         scenes = [scene(SEED + 2 + k) for k in range(8)]
 
-        theirs = defaultdict(float)
-        with peer(folder, model) as url:
-            for runtime, body in {"Columns": named_inputs_body, "Tensor": tensor_body}.items():
-                for size, suffix in [(1, ""), (1, "-batched"), (1000, "")]:
-                    rate = load(folder, f"{url}/{runtime}{suffix}/infer", map(body, tables[size]))
-                    theirs[runtime, size] = max(theirs[runtime, size], rate)
-        with System(folder, folder / "model", retrain_after=0) as system:
+        with (
+            peer(folder, model) as url,
+            System(folder, folder / "model", retrain_after=0) as system,
+        ):
             system.start()
             post_s = time_scenes(system, scenes)
-            url = f"{system.url}/v1/features"
-            ours = {
-                size: load(folder, url, map(columns_body, tables[size]), system.token)
-                for size in SIZES
-            }
+            rates = {size: alternate(folder, system, url, tables[size]) for size in SIZES}
 
     for size, work, unit in [
         (1, "POST /v1/features, 1 row, 8 connections", "requests/s"),
         (1000, "POST /v1/features, 1,000 rows as JSON columns", "rows/s"),
     ]:
-        same, bare = (size * theirs[runtime, size] for runtime in ("Columns", "Tensor"))
-        rate = size * ours[size]
-        yield Row(
-            work, rate, unit, "2x", rate >= 2 * same, "MLServer with ONNX Runtime", same, True
-        )
-        yield Row(work, rate, unit, "", None, "the same, given a bare tensor", bare, True)
+        ours, stored, same, bare = (size * rates[size][k] for k in ("ours", "stored", *PEER_BODIES))
+        name = "MLServer with ONNX Runtime"
+        yield Row(work, ours, unit, "2x", ours >= 2 * same, name, same, True)
+        yield Row(work, ours, unit, "", None, "the same, given a bare tensor", bare, True)
+        if size > 1:
+            yield Row(
+                f"{work}, until the trainer has them", stored, unit, "", None, name, same, True
+            )
     cluster_s = time_hdbscan(scenes[0])
     work = "POST /v1/pulses, CSV of 60,000 pulses"
     yield Row(
@@ -137,25 +135,40 @@ def tensor_body(table):
     return {"inputs": [tensor]}
 
 
-def load(folder, url, bodies, token="none"):
-    """Requests a second over 8 connections, after a second of warming up. All must succeed."""
+PEER_BODIES = {"Columns": named_inputs_body, "Tensor": tensor_body}
+
+
+def alternate(folder, system, peer_url, tables):
+    """Mean requests a second of each server. They take turns, since the machine's speed drifts.
+
+    The peer waits until the trainer has stored all of pulseid's results; `stored` counts that wait.
+    """
+    loads = {("ours", ""): (f"{system.url}/v1/features", columns_body, system.token)}
+    for runtime, suffix in product(PEER_BODIES, ["", "-batched"] if len(tables[0]) == 1 else [""]):
+        loads[runtime, suffix] = f"{peer_url}/{runtime}{suffix}/infer", PEER_BODIES[runtime], "none"
+    rates = defaultdict(list)
+    with closing(open_sync_channel(system.addresses["edge"], system.token)) as channel:
+        for _, (name, (url, body, token)) in product(range(1 + ROUNDS), loads.items()):
+            rates[name].append(rate := load(folder, url, map(body, tables), token))
+            if name[0] == "ours":
+                start = time.perf_counter()
+                eventually(lambda: not EdgeStub(channel).Status(Empty()).backlog_records)
+                rates["stored", ""].append(rate * LOAD_S / (LOAD_S + time.perf_counter() - start))
+    best = defaultdict(float)
+    for (name, _), each in rates.items():
+        best[name] = max(best[name], np.mean(each[1:]))  # The first round warms up.
+    return best
+
+
+def load(folder, url, bodies, token):
+    """Requests a second over 8 connections. All must succeed."""
     lines = (json.dumps(body, separators=(",", ":")) + "\n" for body in bodies)
     (folder / "bodies").write_text("".join(lines))
     (folder / "post.lua").write_text(SCRIPT)
     headers = ["-H", "Content-Type: application/json", "-H", f"Authorization: Bearer {token}"]
-    for seconds in (1, LOAD_S):
-        command = [
-            "wrk",
-            "-t1",
-            "-c8",
-            f"-d{seconds}s",
-            "--timeout=30s",
-            "-s",
-            "post.lua",
-            *headers,
-        ]
-        output = subprocess.check_output([*command, url, "--", "bodies"], cwd=folder, text=True)
-        assert "Non-2xx" not in output and "Socket errors" not in output, output
+    command = ["wrk", "-t1", "-c8", f"-d{LOAD_S}s", "--timeout=30s", "-s", "post.lua", *headers]
+    output = subprocess.check_output([*command, url, "--", "bodies"], cwd=folder, text=True)
+    assert "Non-2xx" not in output and "Socket errors" not in output, output
     return float(re.search(r"Requests/sec:\s*(\S+)", output)[1])
 
 
