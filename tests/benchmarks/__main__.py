@@ -18,7 +18,17 @@ from tests.benchmarks.harness import Row, measure
 
 HERE = Path(__file__).parent
 DOCS = HERE.parents[1] / "docs"
-NAMES = sorted(path.stem.removeprefix("bench_") for path in HERE.glob("bench_*.py"))
+NAMES = [
+    "rirda",
+    "irelnet",
+    "rest",
+    "edge",
+    "files",
+    "deinterleave",
+    "detect",
+    "interfaces",
+    "trainer",
+]
 
 
 def table(rows):

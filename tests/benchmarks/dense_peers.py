@@ -64,24 +64,23 @@ def _onnx_models(layers, batch, samples):
         weights,
     )
     model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 18)], ir_version=9)
+    feeds = [{"rows": each} for each in _batches(samples, batch)]
+    return onnx_precisions(model, feeds, op_types_to_quantize=["Gemm", "Relu"])
+
+
+def onnx_precisions(model, feeds, **options):
+    """The model as it is, and in int8 with scales from `feeds`."""
 
     class Samples(quantization.CalibrationDataReader):
-        batches = iter([{"rows": each} for each in _batches(samples, batch)])
-
         def get_next(self):
-            return next(self.batches, None)
+            return feeds.pop(0) if feeds else None
 
     logging.disable(logging.WARNING)
     with tempfile.TemporaryDirectory() as folder:
         source, target = Path(folder, "fp32.onnx"), Path(folder, "int8.onnx")
         onnx.save(model, source)
-        quantization.quantize_static(
-            source,
-            target,
-            Samples(),
-            op_types_to_quantize=["Gemm", "Relu"],
-            activation_type=quantization.QuantType.QUInt8,
-        )
+        unsigned = quantization.QuantType.QUInt8
+        quantization.quantize_static(source, target, Samples(), activation_type=unsigned, **options)
         logging.disable(logging.NOTSET)
         return {"fp32": model.SerializeToString(), "int8": target.read_bytes()}
 

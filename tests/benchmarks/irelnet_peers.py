@@ -2,21 +2,16 @@
 
 import contextlib
 import io
-import logging
-import tempfile
-from pathlib import Path
 
 import numpy as np
-import onnx
 import onnxruntime
 import tensorflow as tf
 from ai_edge_litert.interpreter import Interpreter, OpResolverType
 from onnx import TensorProto, helper, numpy_helper
-from onnxruntime import quantization
 from tensorflow.python.framework.convert_to_constants import convert_variables_to_constants_v2
 
 from pulseid.learn.irelnet_quantize import folded
-from tests.benchmarks.dense_peers import openvino
+from tests.benchmarks.dense_peers import onnx_precisions, openvino
 
 
 def embedding_peers(network, images):
@@ -107,21 +102,7 @@ def _onnx_models(network, images):
         constants,
     )
     model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 18)], ir_version=9)
-
-    class Samples(quantization.CalibrationDataReader):
-        batches = iter([{"image": image[None, None]} for image in images])
-
-        def get_next(self):
-            return next(self.batches, None)
-
-    logging.disable(logging.WARNING)
-    with tempfile.TemporaryDirectory() as folder:
-        source, target = Path(folder, "fp32.onnx"), Path(folder, "int8.onnx")
-        onnx.save(model, source)
-        unsigned = quantization.QuantType.QUInt8
-        quantization.quantize_static(source, target, Samples(), activation_type=unsigned)
-        logging.disable(logging.NOTSET)
-        return {"fp32": model.SerializeToString(), "int8": target.read_bytes()}
+    return onnx_precisions(model, [{"image": image[None, None]} for image in images])
 
 
 def _onnxruntime(model):

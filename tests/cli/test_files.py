@@ -155,6 +155,7 @@ def test_a_pipe_shows_emitters_while_it_is_still_open():
     with subprocess.Popen([*command, "--sample-rate", "1e6"], **pipes) as live:
         live.stdin.write(chirps(2e5, 0, 1e6, count=3000).tobytes())
         live.stdin.flush()
-        assert b"PRI 400" in live.stdout.readline()
+        assert b"PRI 400" in (first := live.stdout.readline())
+        assert int(first.split()[2]) > 1000  # half a second's worth, and not a first glimpse
         live.stdin.close()
         assert b" 3000 " in live.stdout.read()

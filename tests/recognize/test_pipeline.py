@@ -73,6 +73,12 @@ def test_work_that_is_left_to_the_next_call_is_neither_lost_nor_repeated(model, 
     np.testing.assert_array_equal(joined.sightings.first_ns, whole.sightings.first_ns)
 
 
+def test_options_correct_pulses_in_memory_or_say_that_they_cannot(model):
+    result = model.identify(TRAINS[0], ppm=1000, center_hz=1e9)
+    assert result.rows[0]["rf_mhz"] == pytest.approx(3003, abs=0.1)
+    assert result.notes == ("Left center_hz unused: Pulses hold their own.",)
+
+
 def test_shuffled_rows_keep_their_own_trains(model):
     order = np.random.default_rng(0).permutation(len(PULSES))
     shuffled = model.identify(PULSES[order]).pulse_train

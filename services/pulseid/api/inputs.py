@@ -13,6 +13,7 @@ from pulseid.core.errors import InputError
 from pulseid.core.pulses import Pulses
 from pulseid.formats.options import ReadOptions
 from pulseid.formats.read import read_path, source_from_array, source_from_columns
+from pulseid.formats.samples import corrected
 from pulseid.formats.sources import PulseList, Source
 from pulseid.model.file import Model
 
@@ -31,7 +32,9 @@ def read(data: Data, model: Model, options: Mapping[str, Any]) -> Source:
     if isinstance(data, str | PathLike):
         return read_path(Path(data), chosen)
     if isinstance(data, Pulses):
-        return PulseList(data.check(), row_count=len(data))
+        unused = [k for k in ("center_hz", "start_time_ns") if getattr(chosen, k) is not None]
+        notes = tuple(f"Left {name} unused: Pulses hold their own." for name in unused)
+        return PulseList(corrected(data.check(), chosen.ppm), row_count=len(data), notes=notes)
     if isinstance(data, np.ndarray):
         return source_from_array(data, chosen)
     names = getattr(data, "columns", data if isinstance(data, Mapping) else None)

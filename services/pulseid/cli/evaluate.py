@@ -26,7 +26,9 @@ def evaluate(
     Accuracy and recall go by the best match. A stranger has a label that the model does not know.
     """
     from pulseid.api.identifier import load
+    from pulseid.core.jit import load_without_blas
 
+    load_without_blas()
     score = load(model).evaluate(*files, label=label, on_note=note, **reading)
     if form == "json":
         print_json(score.to_json())

@@ -160,7 +160,8 @@ def _reports(
             yield replace(report, pulses=_NO.pulses)
         yield replace(pipeline.flush(), pulses=_NO.pulses)
         return
-    due_ns = 0.0
+    # A first glimpse holds a few pulses of each emitter, which cannot be told apart yet.
+    due_ns: float = _LIVE_INTERVAL_NS
     try:
         for samples in source.chunks():
             yield (report := pipeline.push(samples))

@@ -20,7 +20,8 @@ from pulseid.runtime.credentials import Credentials, credentials_for
 from pulseid.runtime.folders import sole_owner
 from pulseid.runtime.sqlite import Database
 from pulseid.runtime.tokens import Role
-from pulseid.wire.server import Service, caller, edge_name, grpc_server
+from pulseid.wire.guard import caller, edge_name
+from pulseid.wire.server import Service, grpc_server
 from pulseid.wire.v1 import registry_pb2 as pb
 from pulseid.wire.v1.common_pb2 import Empty
 

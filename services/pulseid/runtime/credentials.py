@@ -12,7 +12,6 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from pulseid.core.errors import InputError, UnauthenticatedError
 from pulseid.runtime import site
 from pulseid.runtime.settings import ServiceSettings
-from pulseid.runtime.site import operator_token as operator_token
 from pulseid.runtime.tokens import Identity, Role, verify_token
 
 _SHARED = Identity(Role.OPERATOR, site.FIRST_OPERATOR, "")

@@ -12,7 +12,6 @@ from typing import Any, TypeVar
 
 import uvloop
 
-from pulseid.runtime.folders import sole_owner as sole_owner
 from pulseid.runtime.logs import configure_logs
 from pulseid.runtime.settings import ServiceSettings
 

@@ -7,8 +7,7 @@ from pydantic import SecretStr, ValidationError
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from pulseid.core.errors import InputError
-from pulseid.runtime.folders import DEFAULT_DATA_DIR as DEFAULT_DATA_DIR
-from pulseid.runtime.folders import private_folder
+from pulseid.runtime.folders import DEFAULT_DATA_DIR, private_folder
 
 REGISTRY_ADDRESS = "127.0.0.1:7401"
 TRAINER_ADDRESS = "127.0.0.1:7402"

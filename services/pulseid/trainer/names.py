@@ -31,8 +31,13 @@ def emitter_name(db: Connection, emitter: int, none: str = UNKNOWN) -> str:
 
 def present_name(db: Connection, name: str, version: int) -> str | None:
     """What is now called what `version` calls `name`. None if it has been removed."""
+    return name_now(db, emitter_id(db, name, version))
+
+
+def name_now(db: Connection, emitter: int) -> str | None:
+    """None if it has been removed."""
     query = "SELECT iif(removed, NULL, name) FROM emitters WHERE id = ?"
-    found: str | None = db.execute(query, (emitter_id(db, name, version),)).fetchone()[0]
+    found: str | None = db.execute(query, (emitter,)).fetchone()[0]
     return found
 
 

@@ -16,7 +16,7 @@ from pulseid.core.storage import write_atomically
 from pulseid.model.file import Model
 from pulseid.recognize.gate import GateReport, gate
 from pulseid.runtime.folders import private_folder
-from pulseid.trainer import examples, lineage
+from pulseid.trainer import examples, lineage, names
 from pulseid.trainer.plans import Plan
 from pulseid.trainer.publisher import Loaded, Publisher
 from pulseid.trainer.store import Connection, Store
@@ -83,9 +83,8 @@ async def gate_and_publish(
     built = replace(trained.base.lineage, weights=0, job=trained.job)
 
     def wanted(db: Connection) -> tuple[dict[str, str | None], str]:
-        query = "SELECT iif(removed, NULL, name) FROM emitters WHERE id = ?"
         classes = {
-            name: db.execute(query, (trained.emitters[name],)).fetchone()[0]
+            name: names.name_now(db, trained.emitters[name])
             for name in (trained.model.classifier.names if trained.model.classifier else ())
         }
         return classes, lineage.fingerprint(db, built, classes)

@@ -14,7 +14,7 @@ from pulseid.trainer import events, health, metrics
 from pulseid.trainer.ingest import Upload
 from pulseid.trainer.intake import Intake
 from pulseid.trainer.store import Connection, Store
-from pulseid.wire.server import edge_name
+from pulseid.wire.guard import edge_name
 from pulseid.wire.v1 import trainer_pb2 as pb
 from pulseid.wire.v1.edge_pb2 import Down, EdgeStatus, Reply, Request, SelfTest, SelfTestResult, Up
 

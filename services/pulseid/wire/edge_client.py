@@ -12,8 +12,7 @@ from pulseid.core.errors import PulseidError, UnavailableError
 from pulseid.core.features import FeatureTable
 from pulseid.core.limits import MIB
 from pulseid.core.pulses import Pulses, Samples, Snippet
-from pulseid.wire.answers import Answer as Answer
-from pulseid.wire.answers import answer_from
+from pulseid.wire.answers import Answer, answer_from
 from pulseid.wire.signals import (
     pulses_to_proto,
     samples_to_proto,

@@ -19,8 +19,6 @@ from pulseid.runtime.settings import ServiceSettings
 from pulseid.runtime.tokens import Role
 from pulseid.wire.channel import SERVER_OPTIONS
 from pulseid.wire.guard import Guard
-from pulseid.wire.guard import caller as caller
-from pulseid.wire.guard import edge_name as edge_name
 
 # Every edge holds one stream to the registry and one to the trainer.
 HUB_STREAMS = 4_096

@@ -164,7 +164,8 @@ async def _plain_rows(
     rows = await _aside(len(data), pack)
     if rows is None:
         return None
-    answer = await edge.client.ask(edge_pb2.Request(features=merged([rows]), **fields))
+    table = await _aside(len(data), partial(merged, [rows]))
+    answer = await edge.client.ask(edge_pb2.Request(features=table, **fields))
     return await _aside(len(data), partial(rows_answer, answer, ()))
 
 
