@@ -1,12 +1,8 @@
-"""The processor time that a real trainer takes to store results, with and without Redis.
-
-`python -m tests.benchmarks.bench_trainer EDGES` runs it with another number of edges.
-"""
+"""The processor time that a real trainer takes to store results, with and without Redis."""
 
 import asyncio
 import resource
 import secrets
-import sys
 import tempfile
 import time
 from contextlib import ExitStack
@@ -30,6 +26,7 @@ from tests.system import System
 from tests.trainer.fleet import Tally, play_edge
 from tests.trainer.records import record, row_record, table
 
+FLEET = 1000
 SECONDS, BATCH = 4, 4096
 
 
@@ -84,7 +81,7 @@ async def cost(system, processes, senders, every_s):
     return used / SECONDS
 
 
-def run(fleet=100):
+def run():
     resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
     busy, busy_sightings = scene_records(40, 8.0, BATCH, 120)
     light, light_sightings = scene_records(5, 8.0, 1000, 1)
@@ -102,11 +99,11 @@ def run(fleet=100):
                     0.2,
                 ),
                 "4,000 one-row feature records/s": ([replay(rows, 800)], 0.2),
-                f"{fleet} edges at 1,000 pulses/s ({light_sightings:.0f} sightings/s each)": (
-                    [replay(light, 1) for _ in range(fleet)],
+                f"{FLEET:,} edges at 1,000 pulses/s ({light_sightings:.0f} sightings/s each)": (
+                    [replay(light, 1) for _ in range(FLEET)],
                     1.0,
                 ),
-                f"{fleet} idle edges": ([replay(light, 0)] * fleet, 1.0),
+                f"{FLEET:,} idle edges": ([replay(light, 0)] * FLEET, 1.0),
             }
             for work, load in loads.items():
                 share = asyncio.run(cost(system, list(map(psutil.Process, pids)), *load))
@@ -114,9 +111,4 @@ def run(fleet=100):
                 yield Row(f"{who}: {work}", 100 * share, "% of a core")
             resident_mb = psutil.Process(pids[0]).memory_info().rss / 1e6
         if not redis:
-            yield Row(f"trainer's memory after {fleet} edges", resident_mb, "MB")
-
-
-if __name__ == "__main__":
-    for row in run(int(sys.argv[1])):
-        print(f"{row.work}: {row.ours:.0f} {row.unit}", flush=True)
+            yield Row(f"trainer's memory after {FLEET:,} edges", resident_mb, "MB")
