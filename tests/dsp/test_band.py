@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy.signal import resample
 
-from pulseid.dsp.band import analyse
+from pulseid.dsp.band import _REACH, _exp, analyse
 from pulseid.dsp.replica_match import learn_replica
 from pulseid.dsp.track_match import learn_track
 from pulseid.sim.impairments import Reception, add_noise, miscut, noise, shift_carrier
@@ -60,3 +60,8 @@ def test_a_track_finds_a_stretched_sweep_far_below_the_noise():
     # The search moves in steps of 0.07, and leans up to one step low.
     assert np.median([fit.stretch for fit in fits]) == pytest.approx(np.log(1.25) - 0.04, abs=0.06)
     assert min(fit.log_ratio for fit in fits) > max(noises)
+
+
+def test_the_quick_exponential_is_right_wherever_it_is_used():
+    powers = np.linspace(-_REACH, 0, 101)
+    assert list(map(_exp, powers)) == pytest.approx(np.exp(powers), rel=2e-6)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 from llvmlite import binding, ir
 
@@ -43,6 +43,7 @@ def random_layer(rng, inputs, outputs, output_scale=1000, **kinds):
 @given(
     st.integers(1, 150), st.integers(1, 100), st.integers(0, 21), st.booleans(), st.integers(0, 9)
 )
+@example(inputs=45, outputs=100, rows=1, relu=True, seed=0)
 def test_layer_is_bit_exact(inputs, outputs, rows, relu, seed):
     rng = np.random.default_rng(seed)
     layer = random_layer(rng, inputs, outputs, relu=relu)

@@ -155,6 +155,13 @@ def _hann(length: int) -> Float32s:
 
 
 @fast_kernel
+def _exp(power: float) -> float:
+    """From -_REACH to 0, within 2 parts in a million of `np.exp`, which costs far more."""
+    x = power / 16
+    return (1 + x * (1 + x * (1 / 2 + x * (1 / 6 + x * (1 / 24 + x * (1 / 120 + x / 720)))))) ** 16
+
+
+@fast_kernel
 def _find_band(power: Float32s) -> tuple[float, float, float]:
     """Centre, width and energy of the best circular interval.
 
@@ -196,7 +203,7 @@ def _find_band(power: Float32s) -> tuple[float, float, float]:
         for start in range(0, count, 1 + length // _FINE):
             whole = ends[np.uint64(start)] - total[np.uint64(start)]
             if whole > least:
-                weight = np.exp(((whole * unit - doubt) * scale - best) / softness)
+                weight = _exp(((whole * unit - doubt) * scale - best) / softness)
                 away = start + 0.5 * (length - 1) - reference
                 weights += weight
                 centres += weight * (away - count * np.rint(away / count))

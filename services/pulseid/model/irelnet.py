@@ -2,10 +2,10 @@
 
 import hashlib
 import threading
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
-from typing import Any, Self
+from functools import cached_property, partial
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import orjson
@@ -14,8 +14,8 @@ from pulseid.core.arrays import Float32s, Int16s, Int32s
 from pulseid.core.errors import ModelError
 from pulseid.core.parts import Part
 from pulseid.dsp.wvd import IMAGE_LIMIT
-from pulseid.model import irelnet_kernels as kernels
 from pulseid.model.fusion import Fusion
+from pulseid.model.irelnet_kernels import PLANES, add_relu, attend, convolve, pool, stem, work_size
 from pulseid.model.irelnet_shape import ATTENTION_UNITS, DENSE_UNITS, Shape
 from pulseid.model.lanes import LANES
 from pulseid.model.mac import INT16_MAX, INT16_MIN, Layer, aligned_zeros, join, multiply
@@ -37,7 +37,7 @@ def padded_channels(shape: Shape) -> int:
 def layer_shapes(shape: Shape) -> dict[str, tuple[int, int]]:
     """The inputs and outputs of each layer. A convolution has its 16 planes side by side."""
     channels = padded_channels(shape)
-    conv = (channels, kernels.PLANES * channels)
+    conv = (channels, PLANES * channels)
     shapes = {"stem": (12, channels)}
     for block in range(shape.blocks):
         shapes |= {
@@ -51,6 +51,14 @@ def layer_shapes(shape: Shape) -> dict[str, tuple[int, int]]:
     return (
         shapes | dict.fromkeys(RELATION_CONVS, conv) | {"hidden": hidden, "score": (DENSE_UNITS, 1)}
     )
+
+
+class _Embedder(NamedTuple):
+    """The kernels that lead from one thread's image to its embedding, with their arguments."""
+
+    image: Int16s
+    steps: Sequence[Callable[[], None]]
+    embedding: Int16s
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,21 +91,13 @@ class IRelNet:
         return type(self), (self.shape, self.layers, self.gains, self.fusion)
 
     def embed(self, image: Float32s) -> Int16s:
-        packed, maps, channels = self._packed, self._maps, padded_channels(self.shape)
-        side = self.shape.image
-        maps.inside("image", side, 1)[..., 0] = np.rint(image * np.float32(IMAGE_SCALE))
-        skip = maps["skip", side, channels]
-        kernels.stem(packed["stem"], maps["image", side, 1], skip, side, channels)
-        for block in range(self.shape.blocks):
-            name, x = f"block{block}_", maps["x", side, channels]
-            self._convolve(name + "first", skip, x, side, INT16_MIN)
-            gain, spatial = self.gains[name + "gate"], maps["spatial", side, 2]
-            kernels.attend(packed[name + "attention"], x, skip, side, channels, gain, spatial)
-            self._convolve(name + "second", skip, x, side, 0)
-            skip = maps["skip", side // 2, channels]
-            kernels.pool(x, skip, side, channels, self.gains[name + "pool"])
-            side //= 2
-        return maps.inside("skip", side, channels).copy()
+        if not hasattr(self._local, "embedder"):
+            self._local.embedder = self._embedder()
+        embedder: _Embedder = self._local.embedder
+        embedder.image[:] = np.rint(image * np.float32(IMAGE_SCALE))
+        for step in embedder.steps:
+            step()
+        return embedder.embedding.copy()
 
     def class_half(self, embeddings: Int16s) -> Int16s:
         """A class's share of the first relation layer, from the mean of its examples."""
@@ -121,15 +121,15 @@ class IRelNet:
         packed, maps, channels = self._packed, self._maps, padded_channels(self.shape)
         side = self.shape.side
         skip, x, y = (maps[name, side, channels] for name in ("skip", "x", "y"))
-        kernels.add_relu(class_half, query_half, skip)
+        add_relu(class_half, query_half, skip)
         self._convolve("inner", skip, x, side, 0)
         self._convolve("outer", x, y, side, INT16_MIN)
-        kernels.add_relu(y, skip, y)
+        add_relu(y, skip, y)
         skip, x = maps["skip", side // 2, channels], maps["x", side // 2, channels]
-        kernels.pool(y, skip, side, channels, self.gains["outer_pool"])
+        pool(y, skip, side, channels, self.gains["outer_pool"])
         self._convolve("last", skip, x, side // 2, 0)
         flat, out = maps["x", side // 4, channels], maps.work
-        kernels.pool(x, flat, side // 2, channels, self.gains["last_pool"])
+        pool(x, flat, side // 2, channels, self.gains["last_pool"])
         multiply(packed["hidden"], 0, 1, flat, 0, 0, out, 0, 0)
         multiply(packed["score"], 0, 1, out, 0, 0, out, BLOCK, 0)
         return int(out[BLOCK]) / LOGIT_SCALE
@@ -163,6 +163,24 @@ class IRelNet:
                 digest.update(part.tensors[name].tobytes())
         return digest.hexdigest()
 
+    def _embedder(self) -> _Embedder:
+        packed, maps, channels = self._packed, self._maps, padded_channels(self.shape)
+        side, work = self.shape.image, maps.work
+        image, skip = maps.inside("image", side, 1)[..., 0], maps["skip", side, channels]
+        steps = [partial(stem, packed["stem"], maps["image", side, 1], skip, side, channels)]
+        for block in range(self.shape.blocks):
+            name, x = f"block{block}_", maps["x", side, channels]
+            gain, spatial = self.gains[name + "gate"], maps["spatial", side, 2]
+            pooled = maps["skip", side // 2, channels]
+            steps += [
+                partial(convolve, packed[name + "first"], skip, x, side, channels, INT16_MIN, work),
+                partial(attend, packed[name + "attention"], x, skip, side, channels, gain, spatial),
+                partial(convolve, packed[name + "second"], skip, x, side, channels, 0, work),
+                partial(pool, x, pooled, side, channels, self.gains[name + "pool"]),
+            ]
+            skip, side = pooled, side // 2
+        return _Embedder(image, steps, maps.inside("skip", side, channels))
+
     def _half(self, name: str, embedding: Int16s) -> Int16s:
         side, channels = self.shape.side, padded_channels(self.shape)
         self._maps.inside("skip", side, channels)[:] = embedding
@@ -172,7 +190,7 @@ class IRelNet:
 
     def _convolve(self, name: str, x: Int16s, out: Int16s, side: int, floor: int) -> None:
         maps = self._maps
-        kernels.convolve(self._packed[name], x, out, side, maps.channels, floor, maps.work)
+        convolve(self._packed[name], x, out, side, maps.channels, floor, maps.work)
 
     @property
     def _maps(self) -> "_Maps":
@@ -200,7 +218,7 @@ class IRelNet:
                 ]
             )
         for name in convs:
-            packed[name] = join([_plane(layers[name], i).pack() for i in range(kernels.PLANES)])
+            packed[name] = join([_plane(layers[name], i).pack() for i in range(PLANES)])
         last = self.shape.side // 4 + 2
         places = np.arange(last * last * channels).reshape(last, last, channels)[1:-1, 1:-1, ::2]
         return packed | {
@@ -221,7 +239,7 @@ class _Maps(dict[tuple[str, int, int], Int16s]):
 
     def __init__(self, channels: int) -> None:
         self.channels = channels
-        self.work: Int16s = aligned_zeros(kernels.work_size(channels), np.int16)
+        self.work: Int16s = aligned_zeros(work_size(channels), np.int16)
 
     def __missing__(self, key: tuple[str, int, int]) -> Int16s:
         # The stem reads its inputs in pairs, and so one value past the end.

@@ -163,6 +163,7 @@ def _tile(rows: int, blocks: int) -> Any:
 
 _rows_wide, _rows_narrow = _tile(_ROWS, _BLOCKS), _tile(_ROWS, 1)
 _row_wide, _row_narrow = _tile(1, _BLOCKS), _tile(1, 1)
+_lone_row = _tile(1, 2 * _BLOCKS)  # with fewer sums, each product waits for the one before
 
 
 @kernel
@@ -188,6 +189,10 @@ def multiply(
     block_size = (pairs + 2) * BLOCK
     first = at + (_HEADER + pairs + BLOCK - 1) // BLOCK * BLOCK
     block = 0
+    while rows == 1 and block + 2 * _BLOCKS <= blocks:
+        weights, sink = first + block * block_size, out_start + block * BLOCK
+        _lone_row(packed, at, weights, x, x_start, x_step, out, sink, out_step)
+        block += 2 * _BLOCKS
     while block < blocks:
         wide = _BLOCKS > 1 and block + _BLOCKS <= blocks
         weights = first + block * block_size

@@ -16,7 +16,8 @@ from pulseid.model.softmax import ONE, best_and_total
 from pulseid.model.stored import require
 from pulseid.model.vectors import BLOCK
 
-_INT32, _FLOAT32 = np.dtype(np.int32), np.dtype(np.float32)  # made once: a call takes 1 us
+# Looked up once: a call for one row takes 1 us.
+_empty, _INT32, _FLOAT32 = np.empty, np.dtype(np.int32), np.dtype(np.float32)
 _STRIP = 64  # rows that go through all the layers together, so that they stay in the cache
 
 
@@ -41,7 +42,7 @@ class Network:
     def predict(self, inputs: Int16s) -> tuple[Int32s, Float32s]:
         """The likeliest class of each row of (rows, inputs), and its softmax probability."""
         rows = len(inputs)
-        best, probability = np.empty(rows, _INT32), np.empty(rows, _FLOAT32)
+        best, probability = _empty(rows, _INT32), _empty(rows, _FLOAT32)
         _predict(self._plan, inputs, best, probability)
         return best, probability
 
