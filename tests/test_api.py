@@ -37,6 +37,8 @@ def test_mistakes_are_named(model):
         model.identify([1, 2])
     with pytest.raises(pulseid.InputError, match="absent"):
         pulseid.load("absent")
+    with pytest.raises(pulseid.InputError, match="no profile 'quick'"):
+        model.train(COLUMNS | {"emitter": ["a"] * len(PULSES)}, label="emitter", profile="quick")
 
 
 def test_every_public_name_exists():

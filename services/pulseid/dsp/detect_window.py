@@ -7,7 +7,7 @@ import numpy as np
 from pulseid.core.arrays import Bools, Complex64s, Float32s, Float64s, Int64s, Objects
 from pulseid.core.columns import Columns
 from pulseid.core.errors import InputError
-from pulseid.core.pulses import Samples
+from pulseid.core.pulses import MAX_SAMPLE, Samples
 from pulseid.dsp.detect_background import Background, Tone, is_near, remove_background
 from pulseid.dsp.detect_edges import (
     find_bursts,
@@ -21,7 +21,6 @@ from pulseid.dsp.detect_floor import DRIFT, SEGMENT
 from pulseid.dsp.detect_overlap import separate
 from pulseid.dsp.measure import as_objects, cut_snippet, measure_spans
 
-_MAX_SAMPLE = 1e12
 # The next window looks again at this many samples, in case it sees an edge a little earlier.
 _SEAM = 256
 _RAIL_BLOCK = 1 << 15
@@ -127,7 +126,7 @@ def _rails(samples: Complex64s) -> tuple[float, float] | None:
     starts = np.arange(0, len(parts), _RAIL_BLOCK)
     lows, highs = np.minimum.reduceat(parts, starts), np.maximum.reduceat(parts, starts)
     low, high = float(lows.min()), float(highs.max())
-    if not -_MAX_SAMPLE <= low <= high <= _MAX_SAMPLE:
+    if not -MAX_SAMPLE <= low <= high <= MAX_SAMPLE:
         raise InputError(
             "Some samples are NaN, infinite or beyond 1e12. Check the sample type and byte order."
         )

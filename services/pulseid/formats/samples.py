@@ -11,12 +11,11 @@ from numpy.typing import NDArray
 
 from pulseid.core.arrays import Complex64s
 from pulseid.core.errors import InputError
-from pulseid.core.pulses import MAX_TOA_NS, Pulses, Samples
+from pulseid.core.pulses import MAX_SAMPLE, MAX_TOA_NS, Pulses, Samples
 from pulseid.formats.options import ReadOptions
 from pulseid.formats.sources import Capture
 
 CHUNK_SAMPLES = 1 << 18
-MAX_SAMPLE = 1e12
 
 _Signal = TypeVar("_Signal", Pulses, Samples)
 Opener = Callable[[], AbstractContextManager[IO[bytes]]]

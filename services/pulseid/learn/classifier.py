@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from pulseid.core.arrays import Bools, Float64s, Int64s, OnProgress
-from pulseid.core.errors import InputError
 from pulseid.core.features import Category, FeatureTable
 from pulseid.core.parts import Part
 from pulseid.learn import calibration, split
@@ -21,7 +20,6 @@ from pulseid.model.encoding import Encoding
 from pulseid.model.replay import HELD_OUT, TRAIN, VALIDATE, Replay
 from pulseid.recognize.evaluation import evaluate
 
-PROFILES = ("default", "paper")
 _DEFAULT = Shape((64, 32), (), False, reconstruction=0.05, contraction=1e-5)
 _DEFAULT_LARGE = replace(_DEFAULT, encoder=(192, 96))
 PAPER_SHAPE = Shape((32, 12), (128, 64), True, reconstruction=0.1, contraction=1e-4, centring=1e-5)
@@ -61,8 +59,6 @@ def train_classifier(
     never to train on. With `base`, training carries on from that classifier and its training part,
     in its profile and encoding.
     """
-    if profile not in PROFILES:
-        raise InputError(f"There is no profile {profile!r}. Use {' or '.join(PROFILES)}.")
     report = on_progress or (lambda what, share: None)
     report("Training RIR-DA", 0.0)
     rng = np.random.default_rng(seed)
