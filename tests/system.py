@@ -123,8 +123,7 @@ class System(LocalSystem):
         return Receiver(self.addresses[edge], name, token=self.token, **options)
 
     def _add(self, name, command):
-        taken = [int(address.split(":")[1]) for address in self.addresses.values()]
-        self.addresses[name] = f"127.0.0.1:{free_port(taken)}"
+        self.addresses[name] = f"127.0.0.1:{free_port()}"
         self.children[name] = Child(command, self.children[command].settings.copy())
         self._open_log(name)
 

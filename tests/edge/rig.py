@@ -109,13 +109,8 @@ class Rig:
         with open_site(folder, create=True) as site:
             site.set_up()
         self.token = operator_token(folder)
-        ports = []
-        for _ in range(3):
-            ports.append(free_port(ports))
         names = ("registry", "trainer", "edge")
-        self.addresses = {
-            name: f"127.0.0.1:{port}" for name, port in zip(names, ports, strict=True)
-        }
+        self.addresses = {name: f"127.0.0.1:{free_port()}" for name in names}
         self._tasks, self._stack = {}, AsyncExitStack()
 
     async def start(self, name, wait=True, **settings):

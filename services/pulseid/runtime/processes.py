@@ -6,6 +6,7 @@ import socket
 import subprocess
 import sys
 import time
+from collections import deque
 from collections.abc import Collection
 from dataclasses import dataclass
 from typing import IO
@@ -13,6 +14,8 @@ from typing import IO
 # Below the range that outgoing connections draw from, so that none takes a port while the service
 # that owns it is being restarted.
 _PORTS = range(20_000, 32_000)
+# A port still looks free until the service that it was drawn for has started.
+_drawn: deque[int] = deque(maxlen=100)
 _STOP_S = 15.0
 
 
@@ -71,4 +74,6 @@ def is_free(port: int, host: str = "127.0.0.1") -> bool:
 
 def free_port(avoid: Collection[int] = ()) -> int:
     ports = random.SystemRandom().sample(_PORTS, 500)
-    return next(port for port in ports if port not in avoid and is_free(port))
+    taken = {*avoid, *_drawn}
+    _drawn.append(next(port for port in ports if port not in taken and is_free(port)))
+    return _drawn[-1]
