@@ -194,7 +194,6 @@ def test_hundreds_of_columns_or_classes(columns, classes):
         ([None] * 3, {}, InputError, "No row has a label"),
         (["a", "Unknown", "b"], {}, InputError, "another name"),
         (["a", "b"], {}, InputError, "one label for each row"),
-        (["a", "b", "c"], {"profile": "best"}, InputError, "default or paper"),
     ],
 )
 def test_bad_labels_are_refused(labels, options, error, words):

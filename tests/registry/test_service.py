@@ -1,6 +1,7 @@
 import asyncio
 import hashlib
 import os
+from contextlib import closing
 from dataclasses import replace
 
 import numpy as np
@@ -14,12 +15,16 @@ from pulseid.core.errors import (
     LimitError,
     ModelError,
     NotFoundError,
+    UnauthenticatedError,
 )
 from pulseid.core.parts import Part
 from pulseid.model.file import Model
 from pulseid.runtime.tokens import Role
+from pulseid.wire.channel import open_sync_channel
 from pulseid.wire.registry_client import RegistryClient
-from pulseid.wire.v1.registry_pb2 import Promotion, PublishInfo
+from pulseid.wire.status import translated
+from pulseid.wire.v1.registry_pb2 import Promotion, PublishInfo, PublishPart
+from pulseid.wire.v1.registry_pb2_grpc import RegistryStub
 from tests.edge.rig import model
 
 
@@ -166,7 +171,18 @@ async def test_a_model_far_past_the_default_message_size_crosses(registry, mebib
     assert await registry.download(version.version) == data
 
 
-async def test_a_model_past_the_limit_is_refused(registry, monkeypatch):
+async def test_a_model_past_the_limit_is_refused(rig, registry, monkeypatch):
     monkeypatch.setattr(limits, "MODEL_BYTES", limits.MIB)
     with pytest.raises(LimitError):
         await registry.publish(bytes(8 * limits.MIB), PublishInfo())
+    with closing(open_sync_channel(rig.addresses["registry"], rig.token)) as channel:
+        parts = iter([PublishPart(data=bytes(limits.MIB))] * 8)
+        with pytest.raises(LimitError), translated("registry"):
+            await asyncio.to_thread(RegistryStub(channel).Publish, parts)
+
+
+async def test_a_refused_upload_always_gives_its_reason(rig, registry):
+    stranger = RegistryClient(rig.channel("registry", "wrong"))
+    for _ in range(400):  # Writing at once lost the reason in 2% of calls, and more under load.
+        with pytest.raises(UnauthenticatedError):
+            await stranger.publish(bytes(4 * limits.MIB), PublishInfo())

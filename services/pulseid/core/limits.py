@@ -1,5 +1,7 @@
 """Sizes past which input is refused. docs/limits.md lists them for users."""
 
+from pulseid.core.errors import LimitError
+
 MIB = 1 << 20
 
 BODY_BYTES = 256 * MIB
@@ -13,3 +15,8 @@ OPEN_STREAMS = 256
 RECEIVERS = 256
 GALLERY_EMITTERS = 5_000
 NAME_CHARACTERS = 128
+
+
+def check_model_size(size_bytes: int) -> None:
+    if size_bytes > MODEL_BYTES:
+        raise LimitError(f"A model file holds at most {MODEL_BYTES // MIB} MiB.")

@@ -14,6 +14,7 @@ from pulseid.edge.spool import Spool
 from pulseid.wire.status import translated
 from pulseid.wire.v1.edge_pb2 import Down, EdgeStatus, SelfTest, SelfTestResult, Up
 from pulseid.wire.v1.edge_pb2_grpc import UplinkStub
+from pulseid.wire.writing import write
 
 _STATUS_EVERY_S = 2.0
 # Short of a full batch, results gather for this long, which spares both ends a commit for each.
@@ -100,12 +101,8 @@ class _Link:
         self._writing = asyncio.Lock()
 
     async def send(self, message: Up) -> bool:
-        """False if the call has ended. Reading it then gives the reason."""
-        with suppress(asyncio.InvalidStateError, grpc.RpcError):
-            async with self._writing:
-                await self.call.write(message)
-            return True
-        return False
+        async with self._writing:
+            return await write(self.call, message)
 
 
 async def _listen(link: _Link, acks: asyncio.Queue[int], tests: asyncio.Queue[SelfTest]) -> None:

@@ -9,7 +9,7 @@ import safetensors.numpy
 from numpy.typing import NDArray
 
 from pulseid.core import limits
-from pulseid.core.errors import LimitError, ModelError
+from pulseid.core.errors import ModelError
 from pulseid.core.parts import Part
 
 FORMAT_VERSION = 1
@@ -26,13 +26,13 @@ def pack(root: Part) -> bytes:
     header = {"format": FORMAT_VERSION, "hash": _BLANK, "root": _flatten(root, "", tensors)}
     text = orjson.dumps(header, option=orjson.OPT_SORT_KEYS | orjson.OPT_SERIALIZE_NUMPY).decode()
     data = safetensors.numpy.save(tensors, {_KEY: text})
-    check_size(len(data))
+    limits.check_model_size(len(data))
     return data.replace(_BLANK.encode(), hashlib.sha256(data).hexdigest().encode(), 1)
 
 
 def unpack(data: bytes) -> Part:
     """Verify the hash and rebuild the tree."""
-    check_size(len(data))
+    limits.check_model_size(len(data))
     header = _header(data)
     blanked = data.replace(header["hash"].encode(), _BLANK.encode(), 1)
     if hashlib.sha256(blanked).hexdigest() != header["hash"]:
@@ -45,11 +45,6 @@ def unpack(data: bytes) -> Part:
 
 def stated_hash(data: bytes) -> str:
     return str(_header(data)["hash"])
-
-
-def check_size(size_bytes: int) -> None:
-    if size_bytes > limits.MODEL_BYTES:
-        raise LimitError(f"A model file holds at most {limits.MODEL_BYTES // limits.MIB} MiB.")
 
 
 def _header(data: bytes) -> dict[str, Any]:

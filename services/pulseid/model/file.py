@@ -7,6 +7,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, Self
 
+from pulseid.core import limits
 from pulseid.core.errors import InputError, ModelError
 from pulseid.core.features import FEATURES_VERSION
 from pulseid.core.parts import Part
@@ -78,7 +79,7 @@ class Model:
     @classmethod
     def load(cls, path: str | PathLike[str]) -> Self:
         try:
-            container.check_size(Path(path).stat().st_size)
+            limits.check_model_size(Path(path).stat().st_size)
             return cls.from_bytes(Path(path).read_bytes())
         except OSError as error:
             raise InputError(f"Cannot read the model {path}: {error.strerror}.") from error

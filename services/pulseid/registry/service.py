@@ -46,8 +46,7 @@ class Registry:
         async for part in parts:
             info = info or part.info
             chunks.append(part.data)
-            if (size := size + len(chunks[-1])) > limits.MODEL_BYTES:
-                raise LimitError(f"A model may have {limits.MODEL_BYTES // limits.MIB} MiB.")
+            limits.check_model_size(size := size + len(chunks[-1]))
         info = _checked(info or pb.PublishInfo())
         version, files = await asyncio.to_thread(self._files.add, b"".join(chunks))
         version.created_ns, version.created_by = time.time_ns(), caller().name

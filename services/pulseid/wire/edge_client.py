@@ -3,7 +3,6 @@
 import asyncio
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
 from typing import Any
 
 import grpc
@@ -23,6 +22,7 @@ from pulseid.wire.status import translated
 from pulseid.wire.v1.common_pb2 import Empty
 from pulseid.wire.v1.edge_pb2 import PREVIEW_ALWAYS, EdgeStatus, ModelInfo, Reply, Request
 from pulseid.wire.v1.edge_pb2_grpc import EdgeStub
+from pulseid.wire.writing import write
 
 _Call = grpc.aio.StreamStreamCall[Request, Reply]
 _PART_BYTES = 8 * MIB
@@ -96,9 +96,9 @@ class EdgeClient:
         try:
             while (following := await asyncio.to_thread(next, parts, None)) and not call.done():
                 part.more = True
-                await _write(call, part)
+                await write(call, part)
                 part = following
-            await _write(call, part)
+            await write(call, part)
             return answer_from(await _read(call))
         finally:
             call.cancel()
@@ -116,7 +116,7 @@ class _SharedStream:
 
     async def send(self, request: Request) -> asyncio.Future[Reply]:
         self._expected.append(reply := asyncio.Future[Reply]())
-        await _write(self._call, request)
+        await write(self._call, request)
         return reply
 
     async def close(self) -> None:
@@ -135,12 +135,6 @@ class _SharedStream:
             self._call.cancel()
             for each in self._expected:
                 each.set_exception(failure)
-
-
-async def _write(call: _Call, request: Request) -> None:
-    # If the call has ended, reading it gives the reason.
-    with suppress(asyncio.InvalidStateError, grpc.RpcError):
-        await call.write(request)
 
 
 async def _read(call: _Call) -> Reply:

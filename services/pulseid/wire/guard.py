@@ -25,6 +25,7 @@ from pulseid.core.names import checked_name
 from pulseid.runtime.credentials import Credentials
 from pulseid.runtime.tokens import Identity, Role
 from pulseid.wire.status import kind_of, status_of
+from pulseid.wire.writing import ADMITTED
 
 Context = grpc.aio.ServicerContext[Any, Any]
 
@@ -126,6 +127,8 @@ class Guard:
         try:
             async with cut:
                 self._streams[cut] = caller()
+                if method.client_streaming:
+                    await context.send_initial_metadata(((ADMITTED, "yes"),))
                 with _STREAMS.track_inprogress():
                     await _run(method, work, context)
         except TimeoutError:

@@ -1,16 +1,17 @@
 """The registry, as the other services call it. Refusals arrive as pulseid's own errors."""
 
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable
 from typing import TypeVar
 
 import grpc
 
 from pulseid.core.errors import UnavailableError
-from pulseid.core.limits import MIB
+from pulseid.core.limits import MIB, check_model_size
 from pulseid.wire.status import translated
 from pulseid.wire.v1 import registry_pb2 as pb
 from pulseid.wire.v1.common_pb2 import Empty
 from pulseid.wire.v1.registry_pb2_grpc import RegistryStub
+from pulseid.wire.writing import write
 
 CHUNK_BYTES = MIB
 _TIMEOUT_S = 30.0
@@ -22,13 +23,19 @@ class RegistryClient:
         self._stub = RegistryStub(channel)
 
     async def publish(self, data: bytes, info: pb.PublishInfo) -> pb.Version:
-        def parts() -> Iterator[pb.PublishPart]:
-            yield pb.PublishPart(info=info)
+        check_model_size(len(data))
+        call = self._stub.Publish()
+        try:
+            sent = await write(call, pb.PublishPart(info=info))
             for start in range(0, len(data), CHUNK_BYTES):
-                yield pb.PublishPart(data=data[start : start + CHUNK_BYTES])
-
-        with translated("registry"):
-            return await self._stub.Publish(parts())
+                chunk = data[start : start + CHUNK_BYTES]
+                sent = sent and await write(call, pb.PublishPart(data=chunk))
+            with translated("registry"):
+                if sent:
+                    await call.done_writing()
+                return await call
+        finally:
+            call.cancel()
 
     async def download(self, version: int, for_edge: bool = False) -> bytes:
         call = self._stub.Download(pb.DownloadRequest(version=version, for_edge=for_edge))
