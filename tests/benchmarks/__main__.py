@@ -66,10 +66,11 @@ def draw(rows, path):
         tick_label=[row.work for row in rows],
         log=True,
     )
-    axes.bar_label(bars, [f" {figure(row.speedup)}x" for row in rows], fontsize=8)
-    axes.axvline(1, color="0.3", linewidth=0.8)
+    axes.bar_label(bars, [f" {figure(row.speedup)}x  {row.peer}" for row in rows], fontsize=8)
+    axes.axvline(1, color="0.3", linewidth=0.8, alpha=0.4)
     axes.set_xlabel("speed relative to the peer (orange misses its target)")
-    axes.margins(x=0.08, y=0.01)
+    axes.margins(y=0.01)
+    axes.set_xlim(0.1, 5_000)
     axes.tick_params(labelsize=8)
     axes.spines[["top", "right"]].set_visible(False)
     picture.savefig(path, dpi=110)
