@@ -82,7 +82,7 @@ function pattern(title, yLabel, values, label, least) {
   return card(title, plot.show([{ label, colour: siteColour(label), x, y: values }]));
 }
 
-export const images = (snippets) =>
+const images = (snippets) =>
   h(
     "div.images",
     snippets
