@@ -37,7 +37,7 @@ def test_mistakes_are_named(model):
         model.identify([1, 2])
     with pytest.raises(pulseid.InputError, match="absent"):
         pulseid.load("absent")
-    with pytest.raises(pulseid.InputError, match="no profile 'quick'"):
+    with pytest.raises(pulseid.InputError, match=r"no profile 'quick'\. Use default or paper"):
         model.train(COLUMNS | {"emitter": ["a"] * len(PULSES)}, label="emitter", profile="quick")
 
 

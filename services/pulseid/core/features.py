@@ -12,8 +12,9 @@ from pulseid.core.columns import Columns, Rows
 # Rises when a change to the feature code makes stored models misread new sightings.
 FEATURES_VERSION = 1
 
+CARRIER_NUMBERS = ("rf_min_mhz", "rf_mean_mhz", "rf_max_mhz")
 STANDARD_NUMBERS = (
-    *("rf_min_mhz", "rf_mean_mhz", "rf_max_mhz"),
+    *CARRIER_NUMBERS,
     *("pri_min_us", "pri_mean_us", "pri_max_us"),
     *("pw_min_us", "pw_mean_us", "pw_max_us"),
 )
@@ -95,7 +96,7 @@ class FeatureTable(Columns):
 
     def retuned(self, factor: float) -> Self:
         """With whichever of the standard carrier columns it has multiplied by `factor`."""
-        carriers = {k: self.numbers[k] * factor for k in STANDARD_NUMBERS[:3] if k in self.numbers}
+        carriers = {k: self.numbers[k] * factor for k in CARRIER_NUMBERS if k in self.numbers}
         return type(self)({**self.numbers, **carriers}, self.categories)
 
     def __len__(self) -> int:

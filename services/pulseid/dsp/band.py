@@ -17,7 +17,7 @@ from pulseid.core.pulses import Snippet
 CLEAR = 150.0
 
 # The band ends where the density falls to about this share of its mean inside the band.
-_EDGE = 0.15
+EDGE = 0.15
 # Standard deviations of noise that a band's energy is marked down by.
 _DOUBT = 0.65
 # Intervals that score more than this many units of softness below the best are left out.
@@ -165,7 +165,7 @@ def _exp(power: float) -> float:
 def _find_band(power: Float32s) -> tuple[float, float, float]:
     """Centre, width and energy of the best circular interval.
 
-    An interval of L cycles with energy E above the noise scores (E - _DOUBT sqrt(L)) / L^_EDGE.
+    An interval of L cycles with energy E above the noise scores (E - _DOUBT sqrt(L)) / L^EDGE.
     Near-best intervals are averaged, so that the answer does not jump between them.
     """
     count = len(power)
@@ -188,17 +188,17 @@ def _find_band(power: Float32s) -> tuple[float, float, float]:
         else:
             for start in range(0, count, 1 + length // _FINE):
                 most = max(most, ends[np.uint64(start)] - total[np.uint64(start)])
-        peaks[index] = (most * unit - _DOUBT * np.sqrt(0.5 * length)) * (0.5 * length) ** -_EDGE
+        peaks[index] = (most * unit - _DOUBT * np.sqrt(0.5 * length)) * (0.5 * length) ** -EDGE
         if peaks[index] > best:
             best, best_length = peaks[index], length
 
-    softness = 0.01 * abs(best) + 0.2 * (0.5 * best_length) ** (0.5 - _EDGE)
+    softness = 0.01 * abs(best) + 0.2 * (0.5 * best_length) ** (0.5 - EDGE)
     reference = np.argmax(total[best_length:][:count] - total[:count]) + 0.5 * (best_length - 1)
     weights = centres = widths = energies = 0.0
     for index, length in enumerate(lengths):
         if peaks[index] < best - _REACH * softness:
             continue
-        doubt, scale = _DOUBT * np.sqrt(0.5 * length), (0.5 * length) ** -_EDGE
+        doubt, scale = _DOUBT * np.sqrt(0.5 * length), (0.5 * length) ** -EDGE
         ends, least = total[length:], int(((best - _REACH * softness) / scale + doubt) / unit)
         for start in range(0, count, 1 + length // _FINE):
             whole = ends[np.uint64(start)] - total[np.uint64(start)]

@@ -7,13 +7,11 @@ import numpy as np
 from pulseid.core.arrays import Complex64s, Float64s, Int64s, Objects
 from pulseid.core.jit import fast_kernel
 from pulseid.core.pulses import Pulses, Snippet
-from pulseid.dsp.band import spectrum_of
+from pulseid.dsp.band import EDGE, spectrum_of
 
 # A pulse is plain if one tone explains this share of its power above the noise. Hard clipping
 # leaves a tone 0.81.
 _PLAIN_SHARE = 0.78
-# A band ends where its density falls to this share of the mean within it.
-_EDGE = 0.15
 # The bandwidth that `analyse` finds for a plain pulse, in cycles a pulse.
 PLAIN_CYCLES = 1.54
 # A shorter pulse shows no modulation, and its carrier needs the samples around it.
@@ -100,7 +98,7 @@ def as_objects(snippets: Sequence[Snippet]) -> Objects:
 def _bands(bins: Complex64s, noise: Float64s) -> tuple[Float64s, Float64s]:
     """Centre and width, in cycles a sample, of the band in each row of a transform.
 
-    As in `analyse`, the band of L bins and energy E has the highest E / L^_EDGE, but knowing the
+    As in `analyse`, the band of L bins and energy E has the highest E / L^EDGE, but knowing the
     noise in a bin makes the search linear. Its centre is that of the power, with peaks cut off so
     that it lies near the middle.
     """
@@ -114,7 +112,7 @@ def _bands(bins: Complex64s, noise: Float64s) -> tuple[Float64s, Float64s]:
         first, last, mean = _run(excess, peak, excess[:size].sum() / size, noise[row])
         # From above, the search may settle on a strong line without its harmonics.
         low, high, height = _run(excess, peak, excess[peak], noise[row])
-        if height * (high - low) ** (1 - _EDGE) > mean * (last - first) ** (1 - _EDGE):
+        if height * (high - low) ** (1 - EDGE) > mean * (last - first) ** (1 - EDGE):
             first, last, mean = low, high, height
         weights, moment = 1e-300, 0.0
         for k in range(first, last):
@@ -133,7 +131,7 @@ def _run(excess: Float64s, middle: int, mean: float, noise: float) -> tuple[int,
     """
     size, first, last = len(excess) // 2, middle, middle + 1
     for _ in range(3):
-        edge, start = _EDGE * mean + 0.2 * noise, (middle + size // 2) % size
+        edge, start = EDGE * mean + 0.2 * noise, (middle + size // 2) % size
         total, best, begun = 0.0, -np.inf, start
         for k in range(start, start + size):
             if total <= 0:

@@ -11,6 +11,7 @@ import numpy as np
 from pulseid.core.arrays import Float64s
 from pulseid.core.errors import InputError
 from pulseid.core.features import (
+    CARRIER_NUMBERS,
     MAX_FEATURE,
     STANDARD_CATEGORIES,
     STANDARD_NUMBERS,
@@ -72,7 +73,7 @@ def feature_rows(table: Table, options: ReadOptions) -> FeatureRows:
             notes.append(f"Kept {rows} with no {feature.name} (first: row {empty.argmax() + 1}).")
     found = FeatureTable(numbers, categories)
     if options.ppm:
-        if numbers.keys().isdisjoint(STANDARD_NUMBERS[:3]):
+        if numbers.keys().isdisjoint(CARRIER_NUMBERS):
             notes.append("Left --ppm unused: the table has none of the standard carrier columns.")
         found = found.retuned(options.frequency_factor)
     return FeatureRows(found, labels, tuple(notes), {"format": table.format})

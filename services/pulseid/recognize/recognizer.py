@@ -8,6 +8,7 @@ import numpy as np
 from pulseid.core.arrays import Float32s, Int64s
 from pulseid.core.errors import InputError
 from pulseid.core.features import (
+    CARRIER_NUMBERS,
     MISSING,
     STANDARD_CATEGORIES,
     STANDARD_NUMBERS,
@@ -172,7 +173,7 @@ class Recognizer:
 
 def without_carrier(features: FeatureTable) -> FeatureTable:
     """An offset from an unknown tuning says nothing of the emitter."""
-    blank = dict.fromkeys(STANDARD_NUMBERS[:3], np.full(len(features), np.nan))
+    blank = dict.fromkeys(CARRIER_NUMBERS, np.full(len(features), np.nan))
     return replace(features, numbers={**features.numbers, **blank})
 
 

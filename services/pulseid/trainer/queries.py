@@ -232,11 +232,11 @@ def _heard(db: Connection, row: sqlite3.Row) -> pb.HeardEmitter:
         (row["emitter"], row["last_ns"]),
     )
     own = next((each["id"] for each in later if each["site"] == row["site"]), 0)
-    train = db.execute(f"{_TRAIN_ROWS} AND trains.id = ?", (own,)).fetchone()
+    train = next(iter(train_rows(db, [own])), None)
     return pb.HeardEmitter(
         label=names.emitter_name(db, row["emitter"]),
         site=row["site"],
-        train=train and train["public_id"],
+        train=train["public_id"] if train else "",
         **_totals([row]),
         **(_summary(train) if train and row["emitter"] else {}),
     )
