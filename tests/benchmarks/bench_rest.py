@@ -43,7 +43,15 @@ from tests.benchmarks.harness import Row
 from tests.system import System, eventually
 
 PEER_HOME = Path(__file__).parents[2] / "build" / "mlserver"
-PEER_PACKAGES = ["mlserver==1.7.1", "onnxruntime", "httptools"]
+PEER_PACKAGES = [
+    "mlserver==1.7.1",
+    "onnxruntime",
+    "httptools",
+    # MLServer needs these from one release, which pip does not always find by itself.
+    "opentelemetry-instrumentation-fastapi==0.67b1",
+    "opentelemetry-instrumentation-grpc==0.67b1",
+    "opentelemetry-exporter-otlp-proto-grpc==1.46.1",
+]
 SEED = 41
 EMITTERS = invent_emitters(96, SEED)
 SIZES = (1, 1000)
@@ -230,7 +238,7 @@ def peer(folder, model):
         subprocess.run([sys.executable, "-m", "venv", "--clear", PEER_HOME], check=True)
         subprocess.run([PEER_HOME / "bin" / "pip", "install", "-q", *PEER_PACKAGES], check=True)
     port = free_port()
-    settings = {"host": "127.0.0.1", "http_port": port, "grpc_port": free_port([port])}
+    settings = {"host": "127.0.0.1", "http_port": port, "grpc_port": free_port()}
     settings |= {
         "parallel_workers": 0,
         "debug": False,
